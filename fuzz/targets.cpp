@@ -14,8 +14,15 @@
 namespace gemmcast::fuzz {
 namespace {
 
+/// An input that names `host` or `cuda:0` must not depend on this machine.
 const Catalogue& catalogue() {
-  static const Catalogue built_in;
+  static const Catalogue built_in = [] {
+    Catalogue made;
+    made.set_prober([](const Catalogue&, std::string_view) -> std::shared_ptr<const Device> {
+      throw InputError("no device is probed here");
+    });
+    return made;
+  }();
   return built_in;
 }
 

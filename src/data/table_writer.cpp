@@ -32,8 +32,9 @@ void append_csv_text(std::string& line, std::string_view text) {
     line += text;
     return;
   }
+  // A lone dash is how tables say "none".
   std::string safe =
-      starts_formula(trim(text)) && trim(text).size() > 1 && !parse_number(text) ? "'" : "";
+      starts_formula(trim(text)) && trim(text) != "-" && !parse_number(text) ? "'" : "";
   // Line breaks and tabs are data in a quoted cell. Other control codes are not.
   for (std::size_t at = 0; at < text.size();) {
     const std::size_t end = std::min(text.find_first_of("\n\t", at), text.size());

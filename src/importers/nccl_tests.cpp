@@ -80,6 +80,7 @@ class NcclReader {
   }
 
   void read_size(std::vector<std::string_view> words) {
+    const std::int64_t bytes = whole_number(words[0]).value();
     // Older versions leave the reduction blank where there is none.
     const auto place_of = [&](std::string_view name) {
       return static_cast<std::size_t>(std::ranges::find(m_names, name) - m_names.begin());
@@ -105,8 +106,8 @@ class NcclReader {
     const bool is_wrong =
         parse_number(word("#wrong")) > 0.0 || parse_number(word("#wrong", true)) > 0.0;
     if (is_wrong) m_reading.skip("gave an incorrect result, flagged in x_status");
-    m_run.sizes.push_back({whole_number(words[0]).value(), std::string(word("type").substr(0, 16)),
-                           *time_us, parse_number(word("time", true)), parse_number(word("algbw")),
+    m_run.sizes.push_back({bytes, std::string(word("type").substr(0, 16)), *time_us,
+                           parse_number(word("time", true)), parse_number(word("algbw")),
                            parse_number(word("busbw")), is_wrong});
   }
 
