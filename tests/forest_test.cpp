@@ -93,6 +93,22 @@ TEST(BoostedTrees, LearnThroughWildRows) {
   EXPECT_LT(mean_miss(trees.predict(test.features), test.first_target), 0.06);
 }
 
+TEST(BoostedTrees, LeanToTheLeastPercentageError) {
+  // Whatever the features, 40% of the times are 1 and the rest 2.5. The median is 2.5, which is
+  // off by 60% on average, while 1 is off by 36%.
+  const Sample data = sample(3000, 1);
+  std::vector<float> log_times(3000, std::log(2.5F));
+  std::fill_n(log_times.begin(), 1200, 0.0F);
+  const auto mean_log_time = [&](double lean) {
+    // A narrow threshold makes the loss the absolute error.
+    const BoostedTrees trees = fit_boosted_trees(
+        data.features, log_times, {}, {.trees = 256, .depth = 4, .huber_width = 0.1, .lean = lean});
+    return mean_miss(trees.predict(sample(300, 2).features), std::vector<float>(300, 0.0F));
+  };
+  EXPECT_GT(mean_log_time(0), 0.5);
+  EXPECT_LT(mean_log_time(1), 0.3);
+}
+
 TEST(BoostedTrees, GiveTheSameBitsByRowByBlockAndByHand) {
   const Sample data = sample(291, 1, 70);
   for (int depth = 4; depth <= 8; ++depth) {

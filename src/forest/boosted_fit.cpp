@@ -116,6 +116,13 @@ class Booster {
       const float weight = m_weights[row] * threshold / (size > threshold ? size : threshold);
       m_moments[row] = {weight * errors[row], weight};
     }
+    if (m_options.lean == 0) return;
+    for (std::size_t row = 0; row < m_residuals.size(); ++row) {
+      // Bounded, so that one wildly low row cannot take over.
+      const auto factor =
+          static_cast<float>(std::exp(-m_options.lean * std::clamp(errors[row], -1.0F, 2.0F)));
+      m_moments[row] = {factor * m_moments[row].weighted_residual, factor * m_moments[row].weight};
+    }
   }
 
   std::vector<LevelSplit> choose_splits() {

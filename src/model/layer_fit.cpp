@@ -116,6 +116,8 @@ forest::BoostingOptions boosting_for(Scope scope, Target target, std::size_t row
     make_smooth(256, 5, 0.035, 5);
     boosting.row_share = 0.3;
     boosting.feature_share = 0.15;
+    // One slow row is mostly a poor kernel choice, which its neighbours do not share.
+    boosting.lean = target == Target::runtime ? 2 : 0;
   } else if (target == Target::power) {
     make_smooth(scaled(512, 5000), 8, 0.1, 2);
     boosting.feature_share = 0.9;

@@ -30,6 +30,10 @@ struct BoostingOptions {
   /// common does not change their order, so only `shared_error_share` of it counts as error.
   std::span<const std::uint32_t> groups{};
   double shared_error_share = 0.2;
+
+  /// A row counts `exp(-lean * residual)` times. Where targets are logarithms, 1 aims at the least
+  /// percentage error, and more also discounts rows that are far too high.
+  double lean = 0;
 };
 
 /// Gradient-boosted oblivious trees: all nodes of a level ask the same question, so a row's leaf
