@@ -31,8 +31,24 @@ bool is_geforce(const Device& device) {
           device.name.find("ada") == std::string::npos);
 }
 
+/// Such as the H20, whose tensor cores are held far below their chip's rate.
+bool is_cut_down(const Device& device) {
+  const double chip_tflops = device.architecture.tensor_fp16_ops_per_sm_cycle.value_or(0) *
+                             device.sm_count * device.boost_mhz * 1e-6;
+  return device.peak_tflops(Dtype::fp16) < 0.75 * chip_tflops;
+}
+
+/// The board that a MIG slice, such as `NVIDIA H100 80GB HBM3 MIG 3g.40gb`, is cut from.
+std::string_view board_name(std::string_view driver_name) {
+  return driver_name.substr(0, driver_name.find(" MIG "));
+}
+
 /// The catalogue's device whose SMs are most like this one's.
 const Device& nearest_relative(const Catalogue& catalogue, const GpuListing& gpu) {
+  if (const auto board = catalogue.find_known(board_name(gpu.name));
+      board && parse_number(board->architecture.compute_capability) == gpu.compute_capability) {
+    return *board;
+  }
   const bool wants_geforce = gpu.name.find("GeForce") != std::string::npos;
   const Device* nearest = nullptr;
   double least_distance = HUGE_VAL;
@@ -42,12 +58,21 @@ const Device& nearest_relative(const Catalogue& catalogue, const GpuListing& gpu
       continue;
     const double distance = 1e4 * std::abs(*capability - gpu.compute_capability) +
                             (is_geforce(*device) == wants_geforce ? 0 : 100) +
+                            (!wants_geforce && is_cut_down(*device) ? 10 : 0) +
                             std::abs(std::log(1.0 * device->sm_count / gpu.sm_count));
     if (distance >= least_distance) continue;
     least_distance = distance;
     nearest = device.get();
   }
   return *nearest;
+}
+
+/// Two transfers a cycle. No LPDDR's clock comes near 6 GHz, so where an integrated GPU reports
+/// that, as the GB10 does, it is the rate of transfers.
+double listed_memory_gb_s(const GpuListing& gpu) {
+  const double clock_mhz = gpu.memory_clock_mhz.value_or(0);
+  return (gpu.is_integrated && clock_mhz > 6000 ? 1 : 2) * clock_mhz * gpu.bus_bits.value_or(0) /
+         8e3;
 }
 
 }  // namespace
@@ -83,9 +108,7 @@ DeviceFields describe_listed(const Catalogue& catalogue, const GpuListing& gpu) 
   };
   set("boost_mhz", gpu.clock_mhz, relative.boost_mhz);
   set("memory_gb", gpu.memory_bytes * 0x1p-30, relative.memory_gb);
-  // Two transfers a cycle.
-  set("memory_gb_s", 2 * gpu.memory_clock_mhz.value_or(0) * gpu.bus_bits.value_or(0) / 8e3,
-      relative.memory_gb_s * sm_share);
+  set("memory_gb_s", listed_memory_gb_s(gpu), relative.memory_gb_s * sm_share);
   set("l2_mib", gpu.l2_bytes * 0x1p-20, relative.l2_mib);
   set("smem_per_sm_kib", gpu.smem_per_sm_bytes.value_or(0) / 1024, relative.smem_per_sm_kib);
   set("tdp_w", gpu.default_limit_w.value_or(0), relative.tdp_w * sm_share);

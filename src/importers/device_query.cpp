@@ -22,6 +22,7 @@ void read_figure(std::string_view line, GpuListing& gpu) {
     gpu.sm_count = static_cast<int>(
         std::min<std::int64_t>(whole_number(until(after(key, "("), ")")).value_or(0), 1'000'000));
   }
+  if (key.starts_with("integrated gpu")) gpu.is_integrated = trim(after(line, ":")) == "yes";
   if (!value || *value <= 0) return;
   if (has(key, "capability major/minor")) gpu.compute_capability = *value;
   if (key == "total amount of global memory")

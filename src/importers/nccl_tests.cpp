@@ -35,9 +35,7 @@ class NcclReader {
       if (is_nccl_header(line)) {
         m_names.assign(words.begin() + 1, words.end());
       } else if (line.starts_with('#') && has(line, " rank ") && has(line, " on ")) {
-        ++m_run.ranks;
-        if (m_run.hosts.size() < 100'000)
-          m_run.hosts.emplace(until(after(line, " on "), " ").substr(0, 64));
+        read_rank(line);
         m_run.device = trim(after(whole, "] "));
       } else if (has(line, "avg bus bandwidth")) {
         m_run.average_gb_s = parse_number(after(line, ":"));
@@ -62,6 +60,8 @@ class NcclReader {
 
   struct Run {
     std::string operation, device;
+    /// The ranks and hosts are those of the first rank's group.
+    std::optional<std::string> group;
     std::int64_t ranks = 0;
     std::set<std::string> hosts;
     bool reduces = false;
@@ -69,6 +69,16 @@ class NcclReader {
     std::optional<double> average_gb_s;
     std::vector<Size> sizes;
   };
+
+  /// With NCCL_TESTS_SPLIT, each group of ranks runs a collective of its own.
+  void read_rank(std::string_view line) {
+    const std::string_view group = until(trim(after(line, " group ")), " ").substr(0, 16);
+    if (!m_run.group) m_run.group = group;
+    if (group != *m_run.group) return;
+    ++m_run.ranks;
+    if (m_run.hosts.size() < 100'000)
+      m_run.hosts.emplace(until(after(line, " on "), " ").substr(0, 64));
+  }
 
   void read_operation(std::string_view line) {
     for (const char* name : {"all_reduce", "all_gather", "reduce_scatter", "alltoall", "broadcast",

@@ -59,7 +59,9 @@ void read_results(Reading& reading) {
       reading.skip("never ran, and so gave no measurement");
       continue;
     }
-    set_origin(reading, "tunableop", architecture.starts_with("gfx") ? architecture : "");
+    // By default it rotates through a buffer as large as L2.
+    set_origin(reading, "tunableop", architecture.starts_with("gfx") ? architecture : "",
+               Regime::cold);
     set_shape(reading, *gemm);
     reading.set_text("c_layout", "n")
         .set("alpha", 1.0)

@@ -52,6 +52,46 @@ def test_a_result_that_is_printed_twice_counts_once(ask):
     assert pick(search, "device regime runtime_ms") == [("mi300x", "cold", 0.02)]
 
 
+@pytest.mark.parametrize("name", ["cutlass-profiler-csv", "tunableop-results"])
+def test_tools_that_rotate_their_buffers_give_cold_rows(ask, name):
+    assert {row["regime"] for row in ask(f"import {FORMATS}/{name} --device l4")} == {"cold"}
+    rows = ask(f"import {FORMATS}/{name} --device l4 --regime burst")
+    assert {row["regime"] for row in rows} == {"burst"}
+
+
+def test_a_split_run_of_nccl_tests_has_the_size_of_one_group(ask):
+    text = (FORMATS / "nccl-tests").read_text()
+    assert pick(ask("import -", input=text), "gpus nodes")[0] == (4, 2)
+    for rank in "23":
+        text = text.replace(f"Rank  {rank} Group  0", f"Rank  {rank} Group  1")
+    assert pick(ask("import -", input=text), "gpus nodes")[0] == (2, 1)
+
+
+def listing(name, capability, sms, clock_mhz, memory_mhz, bus_bits, integrated="No"):
+    return f"""Device 0: "{name}"
+  CUDA Capability Major/Minor version number:    {capability}
+  Total amount of global memory:                 40000 MBytes (41943040000 bytes)
+  ({sms:03}) Multiprocessors, (128) CUDA Cores/MP:    {128 * sms} CUDA Cores
+  GPU Max Clock rate:                            {clock_mhz} MHz
+  Memory Clock rate:                             {memory_mhz} Mhz
+  Memory Bus Width:                              {bus_bits}-bit
+  L2 Cache Size:                                 26214400 bytes
+  Integrated GPU sharing Host Memory:            {integrated}
+"""
+
+
+@pytest.mark.parametrize("name", ["NVIDIA H100 80GB HBM3 MIG 3g.40gb", "NVIDIA GH200 MIG 3g.48gb"])
+def test_a_mig_slice_has_the_rate_of_its_boards_sms(ask, name):
+    (device,) = ask("import -", input=listing(name, "9.0", 60, 1980, 2619, 2560))
+    assert device["bf16_tflops"] == pytest.approx(989 * 60 / 132, rel=0.02)
+    assert device["memory_gb_s"] == pytest.approx(3350 / 2, rel=0.01)
+
+
+def test_an_integrated_gpus_rate_of_transfers_is_not_doubled(ask):
+    (device,) = ask("import -", input=listing("NVIDIA GB10", "12.1", 48, 2418, 8533, 256, "Yes"))
+    assert device["memory_gb_s"] == pytest.approx(273, rel=0.01)
+
+
 def test_calls_are_counted_and_predicted_as_the_framework_sees_them(gemmcast, ask):
     assert pick(
         ask(f"import {FORMATS}/cublaslt-log"), "m n k batch dtype layout c_layout count"

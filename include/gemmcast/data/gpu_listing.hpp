@@ -18,6 +18,8 @@ struct GpuListing {
   std::optional<double> limit_w{};
   std::optional<double> default_limit_w{};
   std::optional<double> highest_limit_w{};
+  /// It shares the host's memory.
+  bool is_integrated = false;
 };
 
 /// The catalogue's device where the name, SM count, memory and limit all fit it; null otherwise.

@@ -33,7 +33,8 @@ std::shared_ptr<const Device> probe_device(const Catalogue& catalogue, int index
                      .smem_per_sm_bytes = static_cast<double>(gpu.sharedMemPerMultiprocessor),
                      .limit_w = meter.limit_w(),
                      .default_limit_w = meter.default_limit_w(),
-                     .highest_limit_w = meter.highest_limit_w()};
+                     .highest_limit_w = meter.highest_limit_w(),
+                     .is_integrated = gpu.integrated != 0};
   if (auto known = find_listed(catalogue, listing)) return known;
   const auto mhz_of = [&](cudaDeviceAttr which) {
     int khz = 0;
