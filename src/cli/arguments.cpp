@@ -141,6 +141,8 @@ void declare_measure(CLI::App& program, Arguments& a) {
   measure.value("--batch", a.batch, "N,...", "GEMMs in one call (default 1)");
   measure.value("--alpha", a.alpha, "X,...", "Default 1");
   measure.value("--beta", a.beta, "X,...", "Default 0");
+  measure.value("--operands", a.operand_values, "KIND,...",
+                "random (default), or constant for zeros");
   measure.value("--threads", a.kernel_threads, "N,...", "On host (default: all cores)");
   measure.value("--registers", a.registers, "RxC,...",
                 "The register block of blocked, such as 6x16");

@@ -22,7 +22,8 @@ struct Arguments {
   Value device, dtype, layout, batch, regime, kernel, tile, stages, split_k, beta, power_limit,
       clock;
   Value preset, seed, threads, split, folds, repeats, show;
-  Value kernel_threads, alpha, warps, registers, budget, point_budget, soak, shard, sbatch;
+  Value operand_values, kernel_threads, alpha, warps, registers, budget, point_budget, soak, shard,
+      sbatch;
   Value objective, top, verify, emit, candidates, cover, sweep, values, max_slowdown;
   Value as, from, to, interval;
   Value mode, batches, seq, new_tokens, image_size, memory_format, stack, attention, weight_bits,

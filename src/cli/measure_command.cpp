@@ -200,13 +200,15 @@ class MeasureCommand {
     const std::vector<std::string>& words = m_arguments.words;
     for (std::size_t at = 0; at < words.size(); ++at) {
       const std::string& word = words[at];
-      if (word == "-o" || word == "--output" || word == "--sbatch") {
+      if (word == "-o" || word == "--output" || word == "--sbatch" || word == "--device") {
         ++at;
       } else if (!word.starts_with("-o") && !word.starts_with("--output=") &&
-                 !word.starts_with("--sbatch=")) {
+                 !word.starts_with("--sbatch=") && !word.starts_with("--device=")) {
         job.command.push_back(word);
       }
     }
+    // A task sees only the GPU that it was allotted.
+    job.command.insert(job.command.end(), {"--device", job.needs_gpu ? "cuda:0" : "host"});
     fmt::print("{}", sbatch_script(job));
   }
 

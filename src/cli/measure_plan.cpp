@@ -81,6 +81,7 @@ Axes axes_of(const Arguments& a) {
             list_of(a.regime, parse_regime),        sizes_of(a.batch, "--batch"),
             list_of(a.alpha, scalar("--alpha")),    list_of(a.beta, scalar("--beta")),
             sizes_of(a.kernel_threads, "--threads")};
+  axes.operands = list_of(a.operand_values, parse_operand_values);
   for (const KernelLabel& label :
        list_of(a.kernel ? a.kernel : implied_family(a), decode_kernel_label)) {
     if (label.is_vendor_choice)

@@ -16,6 +16,7 @@ constexpr std::array<std::string_view, 8> kDtypeNames{"fp64", "fp32", "tf32", "f
                                                       "bf16", "fp8",  "int8", "fp4"};
 constexpr std::array<std::string_view, 4> kLayoutNames{"nn", "nt", "tn", "tt"};
 constexpr std::array<std::string_view, 4> kRegimeNames{"burst", "sustained", "cold", "call"};
+constexpr std::array<std::string_view, 2> kOperandNames{"random", "constant"};
 
 constexpr auto kDtypeSpellings = std::to_array<std::pair<std::string_view, Dtype>>({
     {"float64", Dtype::fp64},    {"f64", Dtype::fp64},        {"double", Dtype::fp64},
@@ -71,6 +72,10 @@ std::string_view to_string(Dtype dtype) { return kDtypeNames[static_cast<std::si
 std::string_view to_string(Layout layout) { return kLayoutNames[static_cast<std::size_t>(layout)]; }
 std::string_view to_string(Regime regime) { return kRegimeNames[static_cast<std::size_t>(regime)]; }
 
+std::string_view to_string(OperandValues values) {
+  return kOperandNames[static_cast<std::size_t>(values)];
+}
+
 std::string shape_text(const Gemm& gemm) { return fmt::format("{}x{}x{}", gemm.m, gemm.n, gemm.k); }
 
 Dtype parse_dtype(std::string_view text) {
@@ -88,6 +93,10 @@ Layout parse_layout(std::string_view text) {
 
 Regime parse_regime(std::string_view text) {
   return parse_name<Regime>(text, kRegimeNames, "regime");
+}
+
+OperandValues parse_operand_values(std::string_view text) {
+  return parse_name<OperandValues>(text, kOperandNames, "operands");
 }
 
 Gemm parse_shape(std::string_view text) {

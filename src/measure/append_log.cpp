@@ -189,7 +189,7 @@ void AppendLog::take_header(const std::string& line) {
     refuse("its first line is no header");
   }
   for (const std::string& column : m_format.columns) {
-    if (std::find(names.begin(), names.end(), column) == names.end())
+    if (std::ranges::count(names, column) + std::ranges::count(m_format.later_columns, column) == 0)
       refuse(fmt::format("it has no column {}, so this command did not write it", column));
   }
   for (const std::string& name : names) m_places.push_back(m_format.index_of(name));
@@ -256,6 +256,11 @@ const AppendLog::Cells& AppendLog::append(const Row& row) {
   if (m_file >= 0) {
     const ChangeLock lock(m_file);
     catch_up();
+    for (std::size_t column = 0; column < m_format.key_columns; ++column) {
+      if (cells[column].empty() || std::ranges::count(m_places, column) > 0) continue;
+      throw InputError(fmt::format("{} has no column {}: add an empty one, or give another -o",
+                                   printable(m_path), m_format.columns[column]));
+    }
     Row in_file_order;
     for (const std::size_t place : m_places)
       in_file_order.emplace_back(place < cells.size() ? cells[place] : "");

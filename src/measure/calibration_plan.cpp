@@ -101,6 +101,7 @@ class Candidates {
     gemm.layout =
         chosen(m_axes.layouts,
                uniform() < 0.75 || element_bytes(gemm.dtype) < 2 ? Layout::tn : other_layout);
+    query.operands = chosen(m_axes.operands, OperandValues::random);
     gemm.alpha = chosen(m_axes.alphas, 1.0);
     gemm.beta = chosen(m_axes.betas, uniform() < 0.05 ? 1.0 : 0.0);
     const bool is_batched = uniform() < 0.08 && !m_is_cpu;

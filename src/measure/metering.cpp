@@ -1,6 +1,7 @@
 #include "metering.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <set>
 
@@ -15,40 +16,31 @@ double mean(const std::vector<double>& values) {
 
 }  // namespace
 
+bool Conditions::sensors_disagree() const {
+  constexpr double kMostDisagreement = 0.05;
+  return counted_power_w && polled_power_w &&
+         std::abs(*counted_power_w / *polled_power_w - 1) > kMostDisagreement;
+}
+
 void MeteringWindow::add(double time_s, const SensorReading& reading) {
   m_readings.emplace_back(time_s, reading);
 }
 
 std::optional<double> MeteringWindow::counted_power_w() const {
-  std::vector<double> times_s;
-  std::vector<double> energies_j;
-  const std::vector<EnergyCounter>* last = nullptr;
-  for (const auto& [time_s, reading] : m_readings) {
-    if (reading.counters.empty()) continue;
-    double energy_j = energies_j.empty() ? 0 : energies_j.back();
-    if (last != nullptr && last->size() != reading.counters.size()) return std::nullopt;
-    for (std::size_t index = 0; last != nullptr && index < last->size(); ++index) {
-      const EnergyCounter& counter = reading.counters[index];
-      const double gained_j = counter.joules - (*last)[index].joules;
-      // One that falls without a range to wrap at was reset, and says nothing of this window.
-      if (gained_j < 0 && !counter.range_j) return std::nullopt;
-      energy_j += gained_j < 0 ? gained_j + *counter.range_j : gained_j;
-    }
-    times_s.push_back(time_s);
-    energies_j.push_back(energy_j);
-    last = &reading.counters;
+  if (m_readings.size() < 2) return std::nullopt;
+  const auto& [start_s, first] = m_readings.front();
+  const auto& [end_s, last] = m_readings.back();
+  if (first.counters.size() != last.counters.size()) return std::nullopt;
+  double energy_j = 0;
+  for (std::size_t index = 0; index < last.counters.size(); ++index) {
+    const EnergyCounter& counter = last.counters[index];
+    const double gained_j = counter.joules - first.counters[index].joules;
+    // One that falls without a range to wrap at was reset, and says nothing of this window.
+    if (gained_j < 0 && !counter.range_j) return std::nullopt;
+    energy_j += gained_j < 0 ? gained_j + *counter.range_j : gained_j;
   }
-  if (times_s.size() < 2 || energies_j.back() <= 0) return std::nullopt;
-  // A line through all readings averages out the counter's steps, which the difference of the two
-  // ends would not: 100 ms in 2 s is 5%.
-  const double mean_time_s = mean(times_s);
-  double covariance = 0;
-  double variance = 0;
-  for (std::size_t index = 0; index < times_s.size(); ++index) {
-    covariance += (times_s[index] - mean_time_s) * energies_j[index];
-    variance += (times_s[index] - mean_time_s) * (times_s[index] - mean_time_s);
-  }
-  return variance > 0 ? std::optional(covariance / variance) : std::nullopt;
+  return energy_j > 0 && end_s > start_s ? std::optional(energy_j / (end_s - start_s))
+                                         : std::nullopt;
 }
 
 Conditions MeteringWindow::conditions() const {
@@ -62,8 +54,11 @@ Conditions MeteringWindow::conditions() const {
   Conditions conditions;
   if (const auto powers_w = known(&SensorReading::polled_power_w); powers_w.size() > 1)
     conditions.polled_power_w = mean(powers_w);
-  conditions.power_w = counted_power_w();
-  if (!conditions.power_w) conditions.power_w = conditions.polled_power_w;
+  conditions.counted_power_w = counted_power_w();
+  // Polling lags by a second, which the settling has covered; nothing covers a counter's fault.
+  conditions.power_w = conditions.counted_power_w && !conditions.sensors_disagree()
+                           ? conditions.counted_power_w
+                           : conditions.polled_power_w;
   if (const auto clocks = known(&SensorReading::clock_mhz); !clocks.empty())
     conditions.clock_mhz = median(clocks);
   if (const auto temperatures = known(&SensorReading::temperature_c); !temperatures.empty())

@@ -10,8 +10,8 @@ namespace gemmcast::measure {
 class MeteringWindow {
  public:
   void add(double time_s, const SensorReading& reading);
-  [[nodiscard]] std::size_t readings() const { return m_readings.size(); }
-  /// Power is empty unless at least two readings span the window.
+  /// Power is empty unless at least two readings span the window. Only the counters of the first
+  /// and the last are used.
   [[nodiscard]] Conditions conditions() const;
 
  private:

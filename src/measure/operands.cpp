@@ -86,8 +86,9 @@ Rotation rotation_of(const Query& query) {
           {whole(strides.a), whole(strides.b), whole(strides.c)}};
 }
 
-const OperandSource::Patterns& OperandSource::patterns_of(Dtype dtype) {
-  const auto [found, is_new] = m_patterns.try_emplace(dtype);
+const OperandSource::Patterns& OperandSource::patterns_of(const Query& query) {
+  const Dtype dtype = query.gemm.dtype;
+  const auto [found, is_new] = m_patterns.try_emplace({dtype, query.operands});
   constexpr std::array<std::size_t, 3> kPrimes{65521, 65537, 65519};
   std::mt19937_64 random(m_seed);
   for (std::size_t matrix = 0; is_new && matrix < kPrimes.size(); ++matrix) {
@@ -97,15 +98,18 @@ const OperandSource::Patterns& OperandSource::patterns_of(Dtype dtype) {
     pattern.values.resize(kPrimes[matrix] * (encoding == Encoding::e2m1 ? 2 : 1));
     pattern.bytes.resize(pattern.values.size() * bits_of(encoding) / 8);
     for (std::size_t index = 0; index < pattern.values.size(); ++index) {
-      store(encoding, pattern.bytes.data(), index, random_value(dtype, is_result, random));
+      const bool is_zero = !is_result && query.operands == OperandValues::constant;
+      store(encoding, pattern.bytes.data(), index,
+            is_zero ? 0 : random_value(dtype, is_result, random));
       pattern.values[index] = load(encoding, pattern.bytes.data(), index);
     }
   }
   return found->second;
 }
 
-void OperandSource::place(Backend& backend, const Gemm& gemm, const Rotation& rotation) {
-  const auto& [a, b, c] = patterns_of(gemm.dtype);
+void OperandSource::place(Backend& backend, const Query& query, const Rotation& rotation) {
+  const Gemm& gemm = query.gemm;
+  const auto& [a, b, c] = patterns_of(query);
   backend.fill(rotation.first.a, rotation.copies * rotation.stride.a, a.bytes);
   backend.fill(rotation.first.b, rotation.copies * rotation.stride.b, b.bytes);
   backend.fill(rotation.first.c, rotation.copies * rotation.stride.c,
@@ -171,12 +175,13 @@ OperandSource::Reference OperandSource::reference_at(const Gemm& gemm, const Pat
               (result == Encoding::fp16 ? 0x1p-24 : 0)};
 }
 
-std::string OperandSource::fault_in_result(Backend& backend, const Gemm& gemm,
+std::string OperandSource::fault_in_result(Backend& backend, const Query& query,
                                            const Rotation& rotation) {
   constexpr std::size_t kStretchElements = 8192;
   // A few milliseconds of reference arithmetic. It covers all of a C up to about 100 x 100 x 100.
   constexpr std::size_t kProducts = std::size_t{1} << 20U;
-  const Patterns& patterns = patterns_of(gemm.dtype);
+  const Gemm& gemm = query.gemm;
+  const Patterns& patterns = patterns_of(query);
   const Encoding encoding = result_encoding(gemm.dtype);
   const std::size_t element_bytes = c_element_bytes(gemm);
   const auto elements = static_cast<std::size_t>(c_elements(gemm));

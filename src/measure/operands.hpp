@@ -14,7 +14,7 @@ double rotation_bytes(const Query& query);
 /// Only once `rotation_bytes` is known to fit in memory.
 Rotation rotation_of(const Query& query);
 
-/// Seeded random operands, and what a correct kernel makes of them.
+/// Seeded random operands, or zeros, and what a correct kernel makes of them.
 ///
 /// Each matrix repeats a pattern of its own, so gigabytes are filled at the device's speed and the
 /// reference needs no copy of them. The lengths are primes, so a wrong stride reads other values.
@@ -23,9 +23,9 @@ class OperandSource {
   explicit OperandSource(std::uint64_t seed) : m_seed(seed) {}
 
   /// Fills all copies. Where beta is 0, C is poisoned.
-  void place(Backend& backend, const Gemm& gemm, const Rotation& rotation);
+  void place(Backend& backend, const Query& query, const Rotation& rotation);
   /// After one launch on the first copy: what is wrong with C, or nothing.
-  std::string fault_in_result(Backend& backend, const Gemm& gemm, const Rotation& rotation);
+  std::string fault_in_result(Backend& backend, const Query& query, const Rotation& rotation);
 
  private:
   struct Pattern {
@@ -36,11 +36,11 @@ class OperandSource {
   using Patterns = std::array<Pattern, 3>;
   struct Reference;
 
-  const Patterns& patterns_of(Dtype dtype);
+  const Patterns& patterns_of(const Query& query);
   static Reference reference_at(const Gemm& gemm, const Patterns& patterns, std::size_t element);
 
   std::uint64_t m_seed;
-  std::map<Dtype, Patterns> m_patterns;
+  std::map<std::pair<Dtype, OperandValues>, Patterns> m_patterns;
 };
 
 }  // namespace gemmcast::measure

@@ -84,6 +84,8 @@ std::vector<Query> cross(const Query& base, const Axes& axes) {
   multiply(queries, axes.threads, [](Query& query, std::int64_t value) {
     query.kernel.set_parameter(kThreadsParameter, static_cast<double>(value));
   });
+  multiply(queries, axes.operands,
+           [](Query& query, OperandValues value) { query.operands = value; });
   return queries;
 }
 

@@ -21,8 +21,6 @@ constexpr double kLeastPollGapS = 0.05;
 constexpr std::size_t kLeastSamples = 5;
 constexpr std::size_t kMostSamples = 20000;
 constexpr double kNoisyError = 0.02;
-// Over a settled window the two agree within about 1%.
-constexpr double kMostPowerDisagreement = 0.05;
 constexpr double kLeastBusyShare = 0.95;
 
 void add_flags(PointResult& outcome) {
@@ -34,10 +32,7 @@ void add_flags(PointResult& outcome) {
   const Conditions& seen = outcome.conditions;
   if (seen.throttle_reasons && !seen.throttle_reasons->empty())
     outcome.flags.emplace_back("throttled");
-  if (seen.power_w && seen.polled_power_w &&
-      std::abs(*seen.polled_power_w - *seen.power_w) > kMostPowerDisagreement * *seen.power_w) {
-    outcome.flags.emplace_back("power-disagrees");
-  }
+  if (seen.sensors_disagree()) outcome.flags.emplace_back("power-disagrees");
 }
 
 }  // namespace
@@ -59,18 +54,18 @@ class Protocol::Loop {
         m_clock(clock),
         m_meter(meter) {}
 
-  /// Runs one batch, and gives the time of a launch. The sensors are read while it runs.
-  double sample_ms(MeteringWindow* window = nullptr) {
+  /// Runs one batch, and gives the time of a launch.
+  double sample_ms(const std::function<void()>& meanwhile = [] {}) {
     if (m_regime == Regime::call) {
       const double start_s = m_clock.now_s();
       m_launcher.call(m_rotation.first);
       const double call_ms = (m_clock.now_s() - start_s) * 1e3;
-      poll(window);
+      meanwhile();
       return call_ms;
     }
     m_launcher.start(m_rotation, m_next_launch, m_batch_launches);
     m_next_launch += m_batch_launches;
-    poll(window);
+    meanwhile();
     return m_launcher.finish_ms() / static_cast<double>(m_batch_launches);
   }
 
@@ -86,29 +81,29 @@ class Protocol::Loop {
     }
   }
 
-  /// Samples for `duration_s`, and until the window has `least_readings`.
-  std::vector<double> run_for(double duration_s, MeteringWindow& window,
-                              std::size_t least_readings) {
+  /// Samples for at least `duration_s`, and reads the sensors while the device works. The energy
+  /// counter is read at the two ends only.
+  std::vector<double> run_for(double duration_s, MeteringWindow& window) {
+    std::optional<double> opened_s;
+    double last_reading_s = -HUGE_VAL;
+    bool is_closed = false;
+    const auto read_sensors = [&] {
+      const double now_s = m_clock.now_s();
+      if (now_s - last_reading_s < kLeastPollGapS) return;
+      last_reading_s = now_s;
+      is_closed = opened_s && now_s - *opened_s >= duration_s;
+      window.add(now_s, !opened_s || is_closed ? m_meter.read() : m_meter.poll());
+      opened_s = opened_s.value_or(now_s);
+    };
     std::vector<double> samples_ms;
-    const double start_s = m_clock.now_s();
-    do {
-      samples_ms.push_back(sample_ms(&window));
-    } while (m_clock.now_s() - start_s < duration_s || window.readings() < least_readings);
+    while (!is_closed) samples_ms.push_back(sample_ms(read_sensors));
     return samples_ms;
   }
 
   bool is_calm() { return m_launcher.is_calm(); }
   [[nodiscard]] std::size_t batch_launches() const { return m_batch_launches; }
-  /// The launch that was checked took this long on the host's clock.
-  double first_call_s = 0;
 
  private:
-  void poll(MeteringWindow* window) {
-    if (window == nullptr || m_clock.now_s() - m_last_poll_s < kLeastPollGapS) return;
-    m_last_poll_s = m_clock.now_s();
-    window->add(m_last_poll_s, m_meter.read());
-  }
-
   Launcher& m_launcher;
   Rotation m_rotation;
   Regime m_regime;
@@ -117,7 +112,6 @@ class Protocol::Loop {
   std::size_t m_batch_launches = 1;
   /// The check has just used the first copy.
   std::size_t m_next_launch = 1;
-  double m_last_poll_s = -HUGE_VAL;
 };
 
 Protocol::Protocol(Backend& backend, Clock& clock, const ProtocolOptions& options)
@@ -158,13 +152,11 @@ PointResult Protocol::after_check(const Point& point,
   try {
     const Rotation rotation = rotation_of(query);
     const std::unique_ptr<Launcher> launcher = m_backend.prepare(query);
-    m_operands->place(m_backend, query.gemm, rotation);
+    m_operands->place(m_backend, query, rotation);
     Loop loop(*launcher, rotation, query.regime, m_clock, m_backend.meter());
-    const double call_start_s = m_clock.now_s();
     launcher->call(rotation.first);
-    loop.first_call_s = m_clock.now_s() - call_start_s;
     outcome.facts = launcher->facts();
-    outcome.reason = m_operands->fault_in_result(m_backend, query.gemm, rotation);
+    outcome.reason = m_operands->fault_in_result(m_backend, query, rotation);
     if (outcome.reason.empty()) {
       work(loop, outcome);
       outcome.company = std::max(outcome.company, launcher->company());
@@ -199,7 +191,6 @@ PointResult Protocol::time(Launcher& launcher, Regime regime) {
   const Rotation no_operands{};
   Loop loop(launcher, no_operands, regime, m_clock, m_backend.meter());
   launcher.call(no_operands.first);
-  loop.first_call_s = m_clock.now_s() - start_s;
   PointResult outcome;
   if (regime == Regime::sustained) {
     time_sustained(loop, outcome);
@@ -212,11 +203,17 @@ PointResult Protocol::time(Launcher& launcher, Regime regime) {
 }
 
 void Protocol::time_briefly(Loop& loop, PointResult& outcome) {
-  // For a kernel this long, the launch that was checked is warm-up enough.
-  if (loop.first_call_s < m_options.point_budget_s / 2)
-    loop.warm_up(kBriefBatchMs, m_options.warm_up_s);
   std::vector<double> samples_ms;
   double timed_s = 0;
+  // The launch that was checked may have loaded the kernel's code, so only the next shows whether
+  // the kernel is too long to warm up.
+  const double first_ms = loop.sample_ms();
+  if (first_ms * 1e-3 < m_options.point_budget_s / 2) {
+    loop.warm_up(kBriefBatchMs, m_options.warm_up_s - first_ms * 1e-3);
+  } else if (loop.is_calm()) {
+    samples_ms = {first_ms};
+    timed_s = first_ms * 1e-3;
+  }
   // Spent on waiting for calm, and on samples that a disturbance spoilt.
   double patience_s = 2 * m_options.point_budget_s;
   bool was_calm = loop.is_calm();
@@ -246,7 +243,7 @@ void Protocol::time_briefly(Loop& loop, PointResult& outcome) {
   outcome.timing = summarise(samples_ms, loop.batch_launches());
   // One reading gives the clock and the temperature. A short loop gives no sound power.
   MeteringWindow window;
-  window.add(m_clock.now_s(), m_backend.meter().read());
+  window.add(m_clock.now_s(), m_backend.meter().poll());
   outcome.conditions = window.conditions();
 }
 
@@ -254,7 +251,7 @@ void Protocol::time_sustained(Loop& loop, PointResult& outcome) {
   loop.warm_up(kSustainedBatchMs, m_options.settle_s);
   MeteringWindow window;
   const double start_s = m_clock.now_s();
-  const std::vector<double> samples_ms = loop.run_for(m_options.metering_s, window, 3);
+  const std::vector<double> samples_ms = loop.run_for(m_options.metering_s, window);
   const double window_ms = (m_clock.now_s() - start_s) * 1e3;
   outcome.timing = summarise(samples_ms, loop.batch_launches());
   outcome.conditions = window.conditions();
@@ -272,7 +269,7 @@ PointResult Protocol::soak(const Point& point, double duration_s, double interva
     const double start_s = m_clock.now_s();
     for (std::size_t count = 0; count < 2 || m_clock.now_s() - start_s < duration_s; ++count) {
       MeteringWindow window;
-      const std::vector<double> samples_ms = loop.run_for(interval_s, window, 2);
+      const std::vector<double> samples_ms = loop.run_for(interval_s, window);
       // The mean, because a stall is part of what a soak is there to show.
       double total_ms = 0;
       for (const double sample_ms : samples_ms) total_ms += sample_ms;

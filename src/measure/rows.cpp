@@ -34,19 +34,20 @@ const LogFormat& measurement_format() {
   static const LogFormat format{
       {"device", "dtype", "kernel", "regime", "batch", "m", "n", "k", "layout", "tile_m", "tile_n",
        "tile_k", "stages", "split_k", "alpha", "beta", "power_limit_w", "p_threads", "p_warps",
-       "p_mr", "p_nr",
+       "p_mr", "p_nr", "operands",
        // The timing.
        "runtime_ms", "power_w", "x_energy_j", "x_tflops", "x_stderr_ms", "x_min_ms", "x_max_ms",
        "x_runs", "x_launches",
        // How far to trust it.
        "x_status", "x_reason", "x_flags", "x_clean",
        // The conditions.
-       "x_polled_power_w", "x_clock_mhz", "x_temp_c", "x_power_limit_w", "x_throttle",
-       "x_blocks_per_sm", "x_occupancy", "x_kernel_detail", "x_spent_s", "x_time",
+       "x_counted_power_w", "x_polled_power_w", "x_clock_mhz", "x_temp_c", "x_power_limit_w",
+       "x_throttle", "x_blocks_per_sm", "x_occupancy", "x_kernel_detail", "x_spent_s", "x_time",
        // The system.
        "x_device_name", "x_driver", "x_libraries", "x_cpu", "x_governor", "x_os", "x_compiler",
        "device_spec", "source"},
-      21};
+      22,
+      {"operands", "x_counted_power_w"}};
   return format;
 }
 
@@ -72,6 +73,9 @@ Row point_cells(const Point& point) {
           gemm.beta,
           cell_of(query.power_limit_w)};
   for (const std::string_view name : kParameters) row.push_back(cell_of(kernel.parameter(name)));
+  // Empty means random, as it does in files that lack the column.
+  row.push_back(query.operands == OperandValues::random ? Cell{}
+                                                        : cell_of(to_string(query.operands)));
   return row;
 }
 
@@ -83,12 +87,13 @@ Row measurement_row(const Point& point, const PointResult& outcome, const System
   const Cell is_clean = outcome.company == Company::unknown
                             ? Cell{}
                             : Cell{std::int64_t{outcome.company == Company::contended ? 0 : 1}};
-  row.insert(row.end(),
-             {cell_of(to_string(outcome.status)), cell_of(outcome.reason), list_cell(outcome.flags),
-              is_clean, cell_of(seen.polled_power_w), cell_of(seen.clock_mhz),
-              cell_of(seen.temperature_c), cell_of(seen.power_limit_w), throttle_cell(seen),
-              cell_of(outcome.facts.blocks_per_sm), cell_of(outcome.facts.occupancy),
-              cell_of(outcome.facts.detail), outcome.spent_s, time_stamp()});
+  row.insert(
+      row.end(),
+      {cell_of(to_string(outcome.status)), cell_of(outcome.reason), list_cell(outcome.flags),
+       is_clean, cell_of(seen.counted_power_w), cell_of(seen.polled_power_w),
+       cell_of(seen.clock_mhz), cell_of(seen.temperature_c), cell_of(seen.power_limit_w),
+       throttle_cell(seen), cell_of(outcome.facts.blocks_per_sm), cell_of(outcome.facts.occupancy),
+       cell_of(outcome.facts.detail), outcome.spent_s, time_stamp()});
   for (const std::string& text : {system.device_name, system.driver, system.libraries, system.cpu,
                                   system.governor, system.os, system.compiler, device_spec}) {
     row.push_back(cell_of(text));
@@ -119,6 +124,7 @@ std::string describe(const Point& point) {
   }
   if (gemm.batch > 1) text += fmt::format(", batch {}", gemm.batch);
   if (kernel.split_k > 1) text += fmt::format(", split-K {}", *kernel.split_k);
+  if (point.query.operands == OperandValues::constant) text += ", on zeros";
   return text;
 }
 

@@ -77,9 +77,14 @@ CheckResult check_timing(const Point& point, const PointResult& outcome) {
 CheckResult check_power(const EnergyMeter& meter, const Conditions& seen) {
   if (!meter.absence().empty()) return {"power", "absent", 0, 0, meter.absence()};
   if (!seen.power_w) return {"power", "failed", 0, 0, "the sensor gave no reading under load"};
-  const std::string polled =
-      seen.polled_power_w ? fmt::format(", and {:.1f} W by polling", *seen.polled_power_w) : "";
-  return {"power", "ok", 1, 0, fmt::format("{:.1f} W{}", *seen.power_w, polled)};
+  std::vector<std::string> readings;
+  if (seen.counted_power_w)
+    readings.push_back(fmt::format("{:.1f} W by the energy counter", *seen.counted_power_w));
+  if (seen.polled_power_w)
+    readings.push_back(fmt::format("{:.1f} W by polling", *seen.polled_power_w));
+  const bool agree = !seen.sensors_disagree();
+  return {"power", agree ? "ok" : "wrong", agree ? 1U : 0U, 0,
+          fmt::format("{}", fmt::join(readings, ", and "))};
 }
 
 }  // namespace

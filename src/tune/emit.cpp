@@ -161,8 +161,10 @@ std::string emit_cutlass(std::span<const Choice> choices) {
     types += series.is_collective() ? collective_type(choice, series, at + 1)
                                     : universal_type(choice, series, at + 1);
   }
+  // Without NDEBUG, assertions make ptxas serialise wgmma.
   std::string text = fmt::format(
-      "// nvcc -std=c++17 --expt-relaxed-constexpr -gencode arch=compute_{0},code=sm_{0} -I "
+      "// nvcc -std=c++17 -O3 -DNDEBUG --expt-relaxed-constexpr -gencode "
+      "arch=compute_{0},code=sm_{0} -I "
       "CUTLASS/include\n",
       architecture_of(choices.front().query));
   for (const std::string_view header : headers) text += fmt::format("#include <{}>\n", header);

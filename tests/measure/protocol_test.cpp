@@ -109,6 +109,23 @@ TEST_F(Scripted, AVeryLongKernelRunsTwiceAndHasNoErrorBar) {
   EXPECT_FALSE(outcome.timing->standard_error_ms);
 }
 
+TEST_F(Scripted, AShortKernelIsBatchedHoweverLongItsCodeTakesToLoad) {
+  backend.launch_ms = [] { return 0.002; };
+  backend.kernel = [&](const Gemm& gemm, auto a, auto b, auto c) {
+    backend.time_s += 3;
+    multiply_plainly(gemm, a, b, c);
+  };
+  const Timing timing = protocol.measure(point_of("4x4x4")).timing.value();
+  EXPECT_GE(timing.launches, 500 * timing.samples);
+}
+
+TEST_F(Scripted, ConstantOperandsAreZeros) {
+  Point point = point_of("4x4x4");
+  point.query.operands = OperandValues::constant;
+  ASSERT_EQ(protocol.check(point).status, Status::ok);
+  EXPECT_EQ(std::count(backend.memory.begin(), backend.memory.begin() + 512, std::byte{0}), 512);
+}
+
 TEST_F(Scripted, OnlyACallIncludesTheHostsCost) {
   EXPECT_NEAR(protocol.measure(point_of("4x4x4", Regime::call)).timing->median_ms, 2.5, 1e-9);
   EXPECT_NEAR(protocol.measure(point_of("4x4x4", Regime::burst)).timing->median_ms, 2, 1e-9);
@@ -132,7 +149,7 @@ TEST_F(Scripted, PowerComesFromACounterThatStepsLagsAndWraps) {
   double polled_error = 0;
   backend.sensors = [&] {
     const double now_s = backend.time_s;
-    return SensorReading{{{std::fmod(energy_j(std::floor(now_s * 10) / 10 - 0.03), 250), 250}},
+    return SensorReading{{{std::fmod(energy_j(std::floor(now_s * 10) / 10 - 0.03), 1400), 1400}},
                          energy_j(now_s) - energy_j(now_s - 1) + polled_error,
                          1400,
                          50 + now_s,
@@ -140,7 +157,10 @@ TEST_F(Scripted, PowerComesFromACounterThatStepsLagsAndWraps) {
                          Flags{"power-cap"}};
   };
   const PointResult outcome = protocol.measure(point_of("4x4x4", Regime::sustained));
-  EXPECT_NEAR(outcome.conditions.power_w.value(), 300, 3);
+  EXPECT_EQ(backend.counter_readings, 2);
+  EXPECT_EQ(outcome.conditions.power_w, outcome.conditions.counted_power_w);
+  // One step of the counter, over the window.
+  EXPECT_NEAR(outcome.conditions.power_w.value(), 300, 15);
   EXPECT_NEAR(outcome.conditions.polled_power_w.value(), 300, 1);
   EXPECT_NEAR(outcome.conditions.temperature_c.value(), 55, 0.2);
   EXPECT_EQ(outcome.flags, Flags{"throttled"});
@@ -149,14 +169,17 @@ TEST_F(Scripted, PowerComesFromACounterThatStepsLagsAndWraps) {
 
   polled_error = -60;
   backend.host_cost_ms = 10;
-  EXPECT_EQ(protocol.measure(point_of("4x4x4", Regime::sustained)).flags,
-            (Flags{"idle-gaps", "throttled", "power-disagrees"}));
+  const PointResult doubtful = protocol.measure(point_of("4x4x4", Regime::sustained));
+  EXPECT_EQ(doubtful.flags, (Flags{"idle-gaps", "throttled", "power-disagrees"}));
+  EXPECT_NEAR(doubtful.conditions.power_w.value(), 240, 1);
 }
 
 TEST_F(Scripted, AStuckOrResetCounterGivesNoPowerRatherThanZero) {
   backend.sensors = [] { return SensorReading{{{42}}}; };
   EXPECT_FALSE(protocol.measure(point_of("4x4x4", Regime::sustained)).conditions.power_w);
-  backend.sensors = [&] { return SensorReading{{{std::fmod(300 * backend.time_s, 400)}}, 280}; };
+  backend.sensors = [&] {
+    return SensorReading{{{backend.time_s < 9 ? 1e6 : 300 * backend.time_s}}, 280};
+  };
   EXPECT_EQ(protocol.measure(point_of("4x4x4", Regime::sustained)).conditions.power_w, 280);
 }
 
@@ -167,7 +190,8 @@ TEST_F(Scripted, ASoakTellsWhetherTheSpeedLasts) {
                     [](const Row&, double) {});
   };
   EXPECT_TRUE(soak().keeps_speed);
-  EXPECT_NEAR(static_cast<double>(log.rows().size()), 60, 3);
+  // A window lasts a second, and then until its next reading.
+  EXPECT_NEAR(static_cast<double>(log.rows().size()), 57, 3);
   backend.launch_ms = [&] { return backend.time_s < 90 ? 2 : 2.5; };
   backend.sensors = [] { return SensorReading{.throttle_reasons = Flags{"hardware-thermal"}}; };
   const SoakVerdict verdict = soak();

@@ -24,12 +24,18 @@ class ScriptedBackend final : public Backend, public Clock, public EnergyMeter {
   double time_s = 0;
   std::vector<Operands> timed_launches;
   std::vector<double> reading_times_s;
+  int counter_readings = 0;
   std::vector<std::byte> memory;
 
   double now_s() override { return time_s; }
   SensorReading read() override {
+    ++counter_readings;
     reading_times_s.push_back(time_s);
     return sensors();
+  }
+  SensorReading poll() override {
+    --counter_readings;
+    return EnergyMeter::poll();
   }
   [[nodiscard]] std::string absence() const override { return ""; }
 

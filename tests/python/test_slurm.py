@@ -106,5 +106,6 @@ def test_the_tasks_of_an_array_share_a_sweep(gemmcast, build, tmp_path):
 
 
 def test_a_script_for_gpus_is_written_without_one(gemmcast):
-    script = gemmcast("measure --preset calibration --device cuda:0 --sbatch 8 -o r.csv").stdout
+    script = gemmcast("measure --preset calibration --device cuda:1 --sbatch 8 -o r.csv").stdout
+    assert "--device cuda:0 " in script and "cuda:1" not in script
     assert "#SBATCH --array=0-7\n" in script and "#SBATCH --gres=gpu:1\n" in script

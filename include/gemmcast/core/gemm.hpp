@@ -17,6 +17,9 @@ enum class Layout : std::uint8_t { nn, nt, tn, tt };
 /// The conditions under which a time is taken. See docs/files.md.
 enum class Regime : std::uint8_t { burst, sustained, cold, call };
 
+/// What A and B hold. Constant operands switch fewer transistors, and so draw less power.
+enum class OperandValues : std::uint8_t { random, constant };
+
 /// C[m,n] = alpha * A[m,k] * B[k,n] + beta * C, `batch` times.
 struct Gemm {
   std::int64_t m = 1;
@@ -52,6 +55,7 @@ double output_element_bytes(Dtype dtype);
 std::string_view to_string(Dtype dtype);
 std::string_view to_string(Layout layout);
 std::string_view to_string(Regime regime);
+std::string_view to_string(OperandValues values);
 /// `MxNxK`.
 std::string shape_text(const Gemm& gemm);
 
@@ -59,6 +63,7 @@ std::string shape_text(const Gemm& gemm);
 Dtype parse_dtype(std::string_view text);
 Layout parse_layout(std::string_view text);
 Regime parse_regime(std::string_view text);
+OperandValues parse_operand_values(std::string_view text);
 /// Reads `MxNxK`; the other fields keep their defaults.
 Gemm parse_shape(std::string_view text);
 

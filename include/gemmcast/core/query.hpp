@@ -19,6 +19,8 @@ struct Query {
   std::optional<double> power_limit_w{};
   /// A requested core clock. It yields to the power limit.
   std::optional<double> sm_clock_mhz{};
+  /// Only measuring heeds this. Models answer for random operands.
+  OperandValues operands = OperandValues::random;
 
   [[nodiscard]] double limit_w() const { return power_limit_w.value_or(device->tdp_w); }
   [[nodiscard]] double clock_mhz() const { return sm_clock_mhz.value_or(device->boost_mhz); }

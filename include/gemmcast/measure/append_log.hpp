@@ -16,6 +16,9 @@ struct LogFormat {
   std::vector<std::string> columns;
   /// Rows that agree in this many first columns are the same row.
   std::size_t key_columns = 0;
+  /// A file of an earlier release may lack these. It then takes rows without them, unless they are
+  /// needed to tell rows apart.
+  std::vector<std::string> later_columns{};
 
   [[nodiscard]] std::size_t index_of(std::string_view column) const;
 };

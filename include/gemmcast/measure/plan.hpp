@@ -33,6 +33,7 @@ struct Axes {
   std::vector<std::int64_t> threads{};
   /// Each with its tile and parameters.
   std::vector<Kernel> kernels{};
+  std::vector<OperandValues> operands{};
 };
 
 /// `base` with every combination of the axes.

@@ -45,13 +45,16 @@ struct Timing {
 
 /// What the sensors showed while the kernel looped.
 struct Conditions {
-  /// From the energy counters where there are any, and else from polling.
+  /// From the energy counters; from polling where there are none, or where the two disagree.
   std::optional<double> power_w{};
   std::optional<double> polled_power_w{};
   std::optional<double> clock_mhz{};
   std::optional<double> temperature_c{};
   std::optional<double> power_limit_w{};
   std::optional<std::vector<std::string>> throttle_reasons{};
+  std::optional<double> counted_power_w{};
+
+  [[nodiscard]] bool sensors_disagree() const;
 };
 
 struct PointResult {

@@ -49,6 +49,12 @@ class EnergyMeter {
  public:
   virtual ~EnergyMeter() = default;
   virtual SensorReading read() = 0;
+  /// All but the energy counters, which may lose energy when they are read often.
+  virtual SensorReading poll() {
+    SensorReading reading = read();
+    reading.counters.clear();
+    return reading;
+  }
   /// Why there is no power or energy to read. Empty when there is.
   [[nodiscard]] virtual std::string absence() const = 0;
 };

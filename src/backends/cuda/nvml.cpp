@@ -90,19 +90,26 @@ NvmlMeter::~NvmlMeter() {
 }
 
 measure::SensorReading NvmlMeter::read() {
-  measure::SensorReading reading;
   // The counter first, as it is nearest to the moment that the caller noted.
-  unsigned long long wide = 0;
-  if (ask(m_nvml.energy_mj, &wide)) reading.counters.push_back({static_cast<double>(wide) / 1e3});
+  unsigned long long energy_mj = 0;
+  const bool is_counted = ask(m_nvml.energy_mj, &energy_mj);
+  measure::SensorReading reading = poll();
+  if (is_counted) reading.counters.push_back({static_cast<double>(energy_mj) / 1e3});
+  return reading;
+}
+
+measure::SensorReading NvmlMeter::poll() {
+  measure::SensorReading reading;
   unsigned value = 0;
   if (ask(m_nvml.power_mw, &value) && value > 0) reading.polled_power_w = value / 1e3;
   if (ask(m_nvml.clock_mhz, NVML_CLOCK_SM, &value)) reading.clock_mhz = value;
   if (ask(m_nvml.temperature_c, NVML_TEMPERATURE_GPU, &value)) reading.temperature_c = value;
   reading.power_limit_w = limit_w();
-  if (!ask(m_nvml.clock_reasons, &wide)) return reading;
+  unsigned long long reasons = 0;
+  if (!ask(m_nvml.clock_reasons, &reasons)) return reading;
   reading.throttle_reasons.emplace();
   for (const auto& [bit, name] : kThrottleReasons) {
-    if ((wide & bit) != 0) reading.throttle_reasons->emplace_back(name);
+    if ((reasons & bit) != 0) reading.throttle_reasons->emplace_back(name);
   }
   return reading;
 }

@@ -44,6 +44,7 @@ class NvmlMeter final : public measure::EnergyMeter {
 
   /// Throws OperationError when the GPU has fallen off the bus.
   measure::SensorReading read() override;
+  measure::SensorReading poll() override;
   [[nodiscard]] std::string absence() const override { return m_absence; }
 
   /// At this moment. Our own process must have begun to use the GPU.
