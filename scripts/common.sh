@@ -43,14 +43,24 @@ install_build_packages() {
   install_libraries "${packages[@]}" "$@"
 }
 
-install_test_packages() { install_build_packages libgtest-dev librapidcheck-dev "$@"; }
+install_test_packages() { install_build_packages ccache libgtest-dev librapidcheck-dev "$@"; }
 
 has_nvidia_driver() { [[ -e /proc/driver/nvidia/version || -e /usr/lib/wsl/lib/libcuda.so.1 ]]; }
 has_nvcc() { command -v "${CUDACXX:-nvcc}" >/dev/null || [[ -x "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc" ]]; }
 
-# Where there is no CUDA toolkit, puts NVIDIA's wheels of one in build-cuda-toolkit/.
+# CUDA 13 needs driver 580, and starts at compute capability 7.5.
+needs_cuda_12() {
+  nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null |
+    awk -F, '$1 ~ /^[0-9]/ && ($1 + 0 < 580 || $2 + 0 < 7.5) { found = 1 } END { exit !found }'
+}
+
+# Where there is no toolkit, puts one in build-cuda-toolkit/ that suits CUDAARCHS and this machine.
 install_cuda_toolkit() {
   has_nvcc && return 0
+  if [[ "${CUDAARCHS:-}" =~ (^|;)([56][0-9]|7[02])($|[-;]) ]] || needs_cuda_12; then install_cuda_12; else install_cuda_13; fi
+}
+
+install_cuda_13() {
   local toolkit="$root/build-cuda-toolkit/nvidia/cu13"
   if [[ ! -e "$toolkit/lib64" ]]; then
     install_python_packages
@@ -60,6 +70,21 @@ install_cuda_toolkit() {
     # CMake looks for the names that an installed toolkit has.
     ln -sf libcudart.so.13 "$toolkit/lib/libcudart.so"
     ln -s lib "$toolkit/lib64"
+  fi
+  export CUDA_HOME="$toolkit"
+}
+
+# NVIDIA's wheels of CUDA 12 have no nvcc, so it comes from conda-forge.
+install_cuda_12() {
+  local toolkit="$root/build-cuda-toolkit/cu12"
+  if [[ ! -x "$toolkit/bin/nvcc" ]]; then
+    if ! command -v micromamba >/dev/null; then
+      say "this GPU or its driver needs CUDA 12: install that toolkit and set CUDA_HOME, or install micromamba"
+      return 1
+    fi
+    say "installing CUDA 12 with micromamba into build-cuda-toolkit/ (2 GB)"
+    micromamba create --quiet --yes --prefix "$toolkit" --channel conda-forge cuda-version=12.9 \
+      cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static libcublas-dev >&2
   fi
   export CUDA_HOME="$toolkit"
 }

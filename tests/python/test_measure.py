@@ -199,6 +199,44 @@ def test_the_script_for_a_gpu_machine_runs_on_the_host(build, tmp_path):
     checks = list(csv.DictReader(io.StringIO((tmp_path / "out/self-check.csv").read_text())))
     assert len(checks) > 10 and {row["status"] for row in checks} <= {"ok", "absent"}
     assert read(tmp_path / "out/calibration.csv") and read(tmp_path / "out/tiled.csv")
+    assert all(row["pred_runtime_ms"] for row in read(tmp_path / "out/predicted/tiled.csv"))
+
+
+def test_that_script_goes_on_past_a_failed_step_and_a_kernels_fault(tmp_path):
+    program = tmp_path / "gemmcast"
+    program.write_text("""#!/bin/sh
+case "$*" in
+  *--self-check*) echo checking; exit 1 ;;
+  *tiled*) if [ ! -e out/tiled.csv ]; then printf 'header\\nfault\\n' >out/tiled.csv; exit 1; fi
+    echo resumed ;;
+  *calibration*) echo calibrating ;;
+esac
+""")
+    program.chmod(0o755)
+    script = shutil.copy(ROOT / "scripts/check-gpu", tmp_path)
+    command = [script, "out", "host", "1000", "self-check", "tiled", "calibration"]
+    result = subprocess.run(command, cwd=tmp_path, check=False, capture_output=True, text=True)
+    assert (result.returncode, result.stdout.split()) == (1, ["checking", "resumed", "calibrating"])
+    assert "these steps failed: self-check tiled;" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("gpus", "major"),
+    [("580.65.06, 9.0", 13), ("550.54.15, 8.0", 12), ("580.65.06, 9.0\n580.65.06, 7.0", 12)],
+)
+def test_the_toolkit_suits_the_driver_and_the_oldest_gpu(gpus, major):
+    script = f"""source {ROOT}/scripts/common.sh
+has_nvcc() {{ false; }}; nvidia-smi() {{ echo '{gpus}'; }}
+install_cuda_12() {{ echo 12; }}; install_cuda_13() {{ echo 13; }}
+install_cuda_toolkit"""
+    assert int(subprocess.check_output(["bash", "-c", script])) == major
+
+
+def test_constant_operands_are_points_of_their_own(gemmcast, tmp_path):
+    line = "measure 8x8x8 --device host -o rows.csv"
+    gemmcast(line)
+    assert "1 were there already" in gemmcast(f"{line} --operands random,constant").stderr
+    assert [row["operands"] for row in read(tmp_path / "rows.csv")] == ["", "constant"]
 
 
 @pytest.mark.parametrize(
