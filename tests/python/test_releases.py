@@ -1,0 +1,71 @@
+"""What each release offered, and what users stored with it, still works."""
+
+import gzip
+import json
+import shutil
+import sys
+
+import pytest
+from conftest import ROOT
+
+sys.path.append(str(ROOT / "tools"))
+from release.build import Build, keys_of, public_words  # noqa: E402
+
+
+@pytest.fixture(params=sorted(ROOT.glob("tests/data/releases/*")), ids=lambda path: path.name)
+def record(request, tmp_path):
+    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
+    return json.loads(gzip.decompress((tmp_path / "record.json.gz").read_bytes()))
+
+
+@pytest.fixture
+def today(build, tmp_path):
+    return Build(build, tmp_path)
+
+
+def assert_holds(now, then, line):
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_holds(now[key], value, f"{line}: {key}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), line
+        for pair in zip(now, then, strict=True):
+            assert_holds(*pair, line)
+    else:
+        assert now == (pytest.approx(then, rel=1e-6) if isinstance(then, float) else then), line
+
+
+def test_stored_files_give_the_same_answers(record, today):
+    answered = {line: answer for line, answer in record["answers"].items() if answer is not None}
+    assert len(answered) > 80
+    for line, answer in answered.items():
+        assert_holds(today.answer(line), answer, line)
+
+
+def test_every_command_keeps_its_json_keys(record, today):
+    for line, keys in record["keys"].items():
+        assert set(keys) <= set(keys_of(json.loads(today.run(f"{line} --format json")))), line
+
+
+@pytest.mark.parametrize("kind", ["flags", "routes", "functions"])
+def test_names_are_still_offered(record, today, kind):
+    assert record[kind] and not set(record[kind]) - getattr(today, kind)()
+
+
+def test_the_python_package_keeps_its_names(record, today, package):
+    assert not set(record["python_names"]) - today.python_names()
+
+
+def test_each_header_keeps_its_names(record):
+    headers = public_words(ROOT / "include")
+    for name, words in record["headers"].items():
+        assert not set(words) - headers[name], name
+
+
+def test_a_measurement_file_takes_more_rows(record, gemmcast, tmp_path):
+    before = (tmp_path / "measured.csv").read_text()
+    line = "measure 24x24x24 --device host -o measured.csv"
+    assert "no column operands" in gemmcast(f"{line} --operands constant", 2).stderr
+    gemmcast(line)
+    after = (tmp_path / "measured.csv").read_text()
+    assert after.startswith(before) and after.count("\n") == before.count("\n") + 1
