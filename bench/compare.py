@@ -3,25 +3,30 @@
 Usage: compare.py BUILD_FOLDER DATA_FOLDER
 """
 
+import itertools
 import json
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import lightgbm
 import numpy as np
 import pandas as pd
 import sklearn
+from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 STREAMED_ROWS = 300_000
+Array = NDArray[Any]
 
 
 @dataclass
@@ -85,8 +90,27 @@ def fit_paper_pipeline(bench: Bench) -> Pipeline:
     return Pipeline([("scale", StandardScaler()), ("forests", forests)]).fit(features, targets)
 
 
-def line(what: str, ours: str, rival: str, ratio: float, goal: str) -> str:
-    return f"| {what} | {ours} | {rival} | **{ratio:,.{0 if ratio >= 100 else 1}f}x** | {goal} |"
+def line(what: str, ours: str, rival: str, ratio: float) -> str:
+    return f"| {what} | {ours} | {rival} | **{ratio:,.{0 if ratio >= 100 else 1}f}x** |"
+
+
+def lightgbm_as_accurate(
+    training: tuple[Array, Array], test: tuple[Array, Array], squared_error: float
+) -> Iterator[tuple[float, float, str]]:
+    """Seconds, error and shape of the fewest trees that reach the error, for several settings."""
+    for leaves, rate in itertools.product((64, 256, 1024, 4096), (0.1, 0.3, 0.6)):
+        settings = {"num_leaves": leaves, "learning_rate": rate, "min_data_in_leaf": 5}
+        booster = lightgbm.Booster(
+            {**settings, "num_threads": 1, "verbose": -1, "metric": "l2"},
+            rows := lightgbm.Dataset(*training),
+        )
+        booster.add_valid(rows.create_valid(*test), "test")
+        for trees in range(1, 1000):
+            booster.update()
+            if (error := booster.eval_valid()[0][2]) <= squared_error:
+                seconds = best_seconds(partial(booster.predict, test[0], num_threads=1))
+                yield seconds, error, f"{trees} trees of {leaves} leaves"
+                break
 
 
 def compare_forests(bench: Bench, rows: pd.DataFrame) -> list[str]:
@@ -106,17 +130,14 @@ def compare_forests(bench: Bench, rows: pd.DataFrame) -> list[str]:
     lines = []
     trees, depth = 512, 8
     ours = bench.ours("boosted", *files, trees, depth)
-    settings = {"num_leaves": 2**depth, "min_data_in_leaf": 5, "num_threads": 1, "verbose": -1}
-    booster = lightgbm.train(settings, lightgbm.Dataset(x, y), trees)
-    rival_s = best_seconds(lambda: booster.predict(test_x, num_threads=1), runs=2)
-    rival_error = float(np.mean((booster.predict(test_x, num_threads=1) - test_y) ** 2))
+    rivals = lightgbm_as_accurate((x, y), (test_x, test_y), ours["mean_squared_error"])
+    rival_s, rival_error, shape = min(rivals)
     lines.append(
         line(
-            f"Inference: {trees} trees of {2**depth} leaves, {len(test):,} rows",
+            f"Inference at equal accuracy: {trees} trees of {2**depth} leaves, {len(test):,} rows",
             with_error(ours["predict_s"], ours["mean_squared_error"]),
-            f"LightGBM {lightgbm.__version__}: {with_error(rival_s, rival_error)}",
+            f"LightGBM {lightgbm.__version__}, {shape}: {with_error(rival_s, rival_error)}",
             rival_s / ours["predict_s"],
-            "3x",
         )
     )
     for depth, described in ((6, "of depth 6"), (64, "grown in full")):
@@ -131,7 +152,6 @@ def compare_forests(bench: Bench, rows: pd.DataFrame) -> list[str]:
                 with_error(ours["fit_s"], ours["mean_squared_error"]),
                 f"scikit-learn {sklearn.__version__}: {with_error(rival_s, rival_error)}",
                 rival_s / ours["fit_s"],
-                "3x",
             )
         )
     return lines
@@ -156,14 +176,12 @@ def compare_predictions(bench: Bench, rows: pd.DataFrame) -> list[str]:
             f"{call_s * 1e6:.3g} µs",
             f"the paper's pipeline: {rival_call_s * 1e3:.3g} ms",
             rival_call_s / call_s,
-            "1,000x",
         ),
         line(
             f"`predict --input`, {STREAMED_ROWS:,} shuffled rows, files included",
             f"{stream_s:.3g} s",
             f"the paper's pipeline, in memory: {rival_stream_s:.3g} s",
             rival_stream_s / stream_s,
-            "1x",
         ),
     ]
 
@@ -199,7 +217,7 @@ def main() -> None:
         bench = Bench(Path(sys.argv[1]), Path(sys.argv[2]), Path(scratch))
         rows = bench.read("aiconfigurator")
         print(f"Processor: {processor_name()}.\n")
-        print("| Work | gemmcast | Rival | Quicker by | Goal |\n|---|---|---|--:|--:|")
+        print("| Work | gemmcast | Rival | Quicker by |\n|---|---|---|--:|")
         print(*compare_forests(bench, rows), *compare_predictions(bench, rows), sep="\n")
         print("\n| Command | Time | Peak memory |\n|---|---|--:|")
         print(*measure_scaling(bench, rows), sep="\n")

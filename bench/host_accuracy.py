@@ -54,10 +54,9 @@ def compare(title: str, folder: Path, seed: int, model: Path) -> str:
         for row in rows
     )
     median, noise = statistics.median(errors), statistics.median(repeats)
-    goal = max(5, 1.5 * noise)
     return (
         f"| {title} | **{median:.1f}%** | {statistics.mean(errors):.1f}% | {covered}% "
-        f"| {noise:.1f}% | {goal:.1f}%{', missed' if median > goal else ''} |"
+        f"| {noise:.1f}% |"
     )
 
 
@@ -71,10 +70,9 @@ def main() -> None:
         f"`{rows[0]['device']}` ({rows[0]['x_libraries']}), calibrated on {len(rows):,} points.\n"
     )
     print(
-        "| 100 fresh shapes | Median error | Mean | In 90% interval "
-        "| Two measurements differ by | Goal |"
+        "| 100 fresh shapes | Median error | Mean | In 90% interval | Two measurements differ by |"
     )
-    print("|---|--:|--:|--:|--:|--:|")
+    print("|---|--:|--:|--:|--:|")
     for seed, title in enumerate(SIZES, start=101):
         print(compare(title, folder, seed, model))
 

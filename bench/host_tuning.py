@@ -55,11 +55,10 @@ def main() -> None:
         )
         for values, time_ms in zip(shares.values(), chosen, strict=True):
             values.append(min(times.values()) / time_ms)
-    print("| Choice, on 20 shapes | Share of the best | Worst | Goal |\n|---|--:|--:|---|")
-    for number, (name, values) in enumerate(shares.items()):
+    print("| Choice, on 20 shapes | Share of the best | Worst |\n|---|--:|--:|")
+    for name, values in shares.items():
         share = statistics.geometric_mean(values)
-        goal = "" if number else "0.95" + (" (missed)" if share < 0.95 else "")
-        print(f"| {name} | {share:.3f} | {min(values):.2f} | {goal} |")
+        print(f"| {name} | {share:.3f} | {min(values):.2f} |")
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def log_lines(bench: Bench, title: str, header: str, line_of: Callable[[int], st
     return (
         f"| `import`, a {title} of 1 GB | {large_s:.3g} s, {large_mb:.0f} MB "
         f"| A tenth of it: {small_s:.3g} s, {small_mb:.0f} MB "
-        f"| **{large_s / small_s:.1f}x** | About 10x |"
+        f"| **{large_s / small_s:.1f}x** |"
     )
 
 
@@ -75,7 +75,7 @@ def python_lines(bench: Bench) -> str:
     library_s, *python_s = np.min(rounds, axis=0)
     return "\n".join(
         f"| Python: 300,000 rows in {name} | {seconds:.3g} s | C++ batches: {library_s:.3g} s "
-        f"| **{library_s / seconds:.0%}** of the rate | 80% |"
+        f"| **{library_s / seconds:.0%}** of the rate |"
         for name, seconds in zip(works, python_s, strict=True)
     )
 
@@ -84,29 +84,28 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(sys.argv[1]), Path(), Path(scratch))
         took = bench.ours("scaling")
-        print("| Work | Cost | Beside | Ratio | Goal |\n|---|---|---|--:|---|")
-        for title, ours, rival_title, rival, goal in (
-            ("Ranking 100 candidates", "ranking_s", "One prediction", "single_s", "50x at most"),
+        print("| Work | Cost | Beside | Ratio |\n|---|---|---|--:|")
+        for title, ours, rival_title, rival in (
+            ("Ranking 100 candidates", "ranking_s", "One prediction", "single_s"),
             (
                 "Llama-70B: prefill and decode",
                 "network_s",
                 "Its distinct GEMMs alone",
                 "gemms_s",
-                "",
             ),
-            ("… with ten times the layers", "deep_s", "As it is", "network_s", "About 1x"),
-            ("Training it on 4,096 GPUs", "gpus_4096_s", "On 8", "gpus_8_s", "About 1x"),
+            ("… with ten times the layers", "deep_s", "As it is", "network_s"),
+            ("Training it on 4,096 GPUs", "gpus_4096_s", "On 8", "gpus_8_s"),
         ):
             print(
                 f"| {title} | {took[ours] * 1e6:.3g} µs "
                 f"| {rival_title}: {took[rival] * 1e6:.3g} µs "
-                f"| **{took[ours] / took[rival]:.3g}x** | {goal} |"
+                f"| **{took[ours] / took[rival]:.3g}x** |"
             )
         all_s, _ = bench.program("compare", "llama_3.1_70b", "--device", "all", "--gpus", 8)
         one_s, _ = bench.program("predict", "4096x4096x4096", "--device", "h100-sxm")
         print(
             f"| `compare` Llama-70B on the whole catalogue | {all_s:.3g} s "
-            f"| `predict`, one shape: {one_s:.3g} s | **{all_s / one_s:.1f}x** | Instant |"
+            f"| `predict`, one shape: {one_s:.3g} s | **{all_s / one_s:.1f}x** |"
         )
         print(python_lines(bench))
         header = "timestamp, index, name, power.draw [W], clocks.sm [MHz], utilization.gpu [%]\n"

@@ -1,16 +1,17 @@
 # One target per folder. USES lists the only modules that it may call. HEADERS are libraries that
 # only the build needs, and so not those who use the installed package.
 function(gemmcast_module name)
-  cmake_parse_arguments(module "" "FOLDER" "USES;LIBRARIES;HEADERS" ${ARGN})
-  if(NOT module_FOLDER)
-    set(module_FOLDER ${name})
+  cmake_parse_arguments(module "" "" "FOLDERS;USES;LIBRARIES;HEADERS" ${ARGN})
+  if(NOT module_FOLDERS)
+    set(module_FOLDERS ${name})
   endif()
-  file(GLOB sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/${module_FOLDER}/*.cpp")
+  list(TRANSFORM module_FOLDERS APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   add_library(gemmcast_${name} STATIC ${sources})
   add_library(gemmcast::${name} ALIAS gemmcast_${name})
   list(TRANSFORM module_USES PREPEND gemmcast::)
   target_compile_features(gemmcast_${name} PUBLIC cxx_std_20)
-  target_include_directories(gemmcast_${name} PRIVATE ${module_FOLDER} PUBLIC
+  target_include_directories(gemmcast_${name} PRIVATE . ${module_FOLDERS} PUBLIC
                              "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
   target_link_libraries(gemmcast_${name} PUBLIC ${module_USES} PRIVATE ${module_LIBRARIES} $<BUILD_INTERFACE:${module_HEADERS}>)
   set_target_properties(gemmcast_${name} PROPERTIES EXPORT_NAME ${name})
@@ -19,10 +20,14 @@ endfunction()
 
 gemmcast_module(core LIBRARIES ${gemmcast_fmt})
 gemmcast_module(data USES core LIBRARIES ${gemmcast_fmt} ZLIB::ZLIB HEADERS nlohmann_json::nlohmann_json)
-gemmcast_module(importers USES data LIBRARIES ${gemmcast_fmt} ${gemmcast_pugixml})
+gemmcast_module(importers USES data LIBRARIES ${gemmcast_fmt} ${gemmcast_pugixml} HEADERS date::date)
 gemmcast_module(physics USES core)
 gemmcast_module(forest LIBRARIES hwy::hwy Threads::Threads)
-gemmcast_module(model USES physics forest data LIBRARIES ${gemmcast_fmt} ZLIB::ZLIB HEADERS Eigen3::Eigen)
+# Learning finds the families through their registry, and a stored model is refitted, so these link as one.
+file(GLOB families CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ops/*)
+list(FILTER families EXCLUDE REGEX "[.]")
+gemmcast_module(model FOLDERS learn ops ${families} store USES physics forest data
+                LIBRARIES ${gemmcast_fmt} ZLIB::ZLIB HEADERS Eigen3::Eigen)
 
 gemmcast_module(tune USES model LIBRARIES ${gemmcast_fmt})
 
@@ -32,23 +37,27 @@ gemmcast_module(report USES model LIBRARIES ${gemmcast_fmt})
 
 gemmcast_module(measure USES data LIBRARIES ${gemmcast_fmt})
 target_link_libraries(gemmcast_measure PUBLIC ${CMAKE_DL_LIBS})
-gemmcast_module(cpu FOLDER backends/cpu USES measure LIBRARIES ${gemmcast_fmt} hwy::hwy OpenMP::OpenMP_CXX)
+gemmcast_module(cpu FOLDERS backends/cpu USES measure LIBRARIES ${gemmcast_fmt} hwy::hwy OpenMP::OpenMP_CXX)
 if(GEMMCAST_CUDA)
-  gemmcast_module(cuda FOLDER backends/cuda USES measure LIBRARIES ${gemmcast_fmt})
+  gemmcast_module(cuda FOLDERS backends/cuda USES measure LIBRARIES ${gemmcast_fmt})
   include(backends/cuda/kernels.cmake)
 else()
-  gemmcast_module(cuda FOLDER backends/no_cuda USES measure)
+  gemmcast_module(cuda FOLDERS backends/no_cuda USES measure)
 endif()
-gemmcast_module(backends FOLDER backends/local USES cpu cuda)
+gemmcast_module(backends FOLDERS backends/local USES cpu cuda)
+
+gemmcast_module(app USES system tune importers report backends LIBRARIES ${gemmcast_fmt})
 
 gemmcast_embed(gemmcast_data devices_csv "${PROJECT_SOURCE_DIR}/data/devices.csv")
 gemmcast_embed(gemmcast_data architectures_csv "${PROJECT_SOURCE_DIR}/data/architectures.csv")
 gemmcast_embed(gemmcast_system software_csv "${PROJECT_SOURCE_DIR}/data/software.csv")
 gemmcast_embed(gemmcast_system all_reduce_csv "${PROJECT_SOURCE_DIR}/data/all_reduce.csv")
-gemmcast_embed(gemmcast_model built_in_model "${PROJECT_SOURCE_DIR}/models/built-in.model")
-gemmcast_embed(gemmcast_report d3_js "${GEMMCAST_D3}")
+gemmcast_embed(gemmcast_data format_1_devices_csv "${PROJECT_SOURCE_DIR}/data/format-1/devices.csv")
+gemmcast_embed(gemmcast_data format_1_architectures_csv "${PROJECT_SOURCE_DIR}/data/format-1/architectures.csv")
+gemmcast_embed_all(gemmcast_model built_in_models "${PROJECT_SOURCE_DIR}/models/*.model")
+gemmcast_embed(gemmcast_report vega_js "${gemmcast_vega_script}")
 gemmcast_embed(gemmcast_report explorer_body_html "${CMAKE_CURRENT_SOURCE_DIR}/report/web/explorer.html")
-foreach(file charts.js report.js explorer.js style.css)
+foreach(file modules.js charts.js report.js explorer.js style.css)
   string(MAKE_C_IDENTIFIER ${file} name)
   gemmcast_embed(gemmcast_report ${name} "${CMAKE_CURRENT_SOURCE_DIR}/report/web/${file}")
 endforeach()
@@ -70,23 +79,19 @@ set_property(SOURCE measure/system_files.cpp PROPERTY COMPILE_DEFINITIONS GEMMCA
 
 add_library(gemmcast_library INTERFACE)
 add_library(gemmcast::gemmcast ALIAS gemmcast_library)
-target_link_libraries(gemmcast_library INTERFACE gemmcast::system gemmcast::tune gemmcast::importers gemmcast::report
-                      gemmcast::backends)
+target_link_libraries(gemmcast_library INTERFACE gemmcast::app)
 
 set_target_properties(gemmcast_library PROPERTIES EXPORT_NAME gemmcast)
 set_property(GLOBAL APPEND PROPERTY GEMMCAST_MODULES gemmcast_library)
 
-# The commands, which the program and the Python module share.
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
-add_library(gemmcast_cli STATIC ${cli_sources})
-target_compile_definitions(gemmcast_cli PUBLIC GEMMCAST_VERSION="${PROJECT_VERSION}")
-target_include_directories(gemmcast_cli PUBLIC cli)
-target_link_libraries(gemmcast_cli PUBLIC gemmcast::gemmcast ${gemmcast_fmt} PRIVATE CLI11::CLI11)
+file(GLOB program_sources CONFIGURE_DEPENDS main.cpp cli/*.cpp http/*.cpp)
+add_executable(gemmcast ${program_sources})
+target_compile_definitions(gemmcast PRIVATE GEMMCAST_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(gemmcast_app PRIVATE GEMMCAST_VERSION="${PROJECT_VERSION}")
+target_include_directories(gemmcast PRIVATE .)
+target_link_libraries(gemmcast PRIVATE gemmcast::app ${gemmcast_fmt} CLI11::CLI11)
 # Parsing arguments needs no speed, and optimising it would slow the first build.
-set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
-
-add_executable(gemmcast cli/program/main.cpp cli/program/serve_command.cpp)
-target_link_libraries(gemmcast PRIVATE gemmcast_cli)
+set_source_files_properties(cli/command_line.cpp app/field_table.cpp PROPERTIES COMPILE_OPTIONS -O0)
 if(GEMMCAST_BUNDLE)
   # Debian has no static cpp-httplib.
   target_compile_definitions(gemmcast PRIVATE GEMMCAST_BUNDLE)
@@ -95,6 +100,6 @@ else()
 endif()
 
 # These wait on kernels or on the other modules, and optimising them further would slow the first build.
-foreach(target gemmcast_measure gemmcast_cuda gemmcast_workload gemmcast_report gemmcast_cli gemmcast)
+foreach(target gemmcast_measure gemmcast_cuda gemmcast_workload gemmcast_report gemmcast_app gemmcast)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()

@@ -13,6 +13,7 @@ endif()
 target_compile_definitions(gemmcast-tests PRIVATE GEMMCAST_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # The library does the heavy work, and optimising the tests would treble their build time.
 target_compile_options(gemmcast-tests PRIVATE -O0)
+set_target_properties(gemmcast-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_precompile_headers(gemmcast-tests PRIVATE <gtest/gtest.h>)
 gtest_discover_tests(gemmcast-tests DISCOVERY_MODE PRE_TEST)
 # It defines CUDA's keywords as macros.

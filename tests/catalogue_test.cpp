@@ -85,7 +85,7 @@ TEST(DeviceFile, IsRefusedWithItsCause) {
        "unknown compute_capability"},
       {R"({"device": "t4", "base": "t4", "sm_count": 4})", "choose another name"},
       {R"({"device": )", "not valid JSON"},
-      {std::string(100000, '['), "nested too deeply"}};
+      {std::string(100000, '[') + std::string(100000, ']'), "nested too deeply"}};
   const ScratchFolder folder;
   for (const auto& entry : causes) {
     EXPECT_TRUE(refuses([&] { Catalogue().add_file(folder.write("bad.json", entry.first)); },

@@ -1,7 +1,8 @@
 #pragma once
 
-// Everything but measuring. See docs/development.md.
+// `Session` does all that the program does. The rest are its parts: see docs/development.md.
 
+#include "gemmcast/app/session.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/data/catalogue.hpp"
 #include "gemmcast/data/measurement_file.hpp"

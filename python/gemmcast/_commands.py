@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
-from ._flags import flags, text_of
+from ._fields import fields
 from ._model import Model, Path, model_of
 
 if TYPE_CHECKING:
@@ -68,24 +67,10 @@ class Rows(list[AnyRow]):
         return pd.DataFrame([dict(row) for row in self])
 
 
-def answer(
-    command: str, operands: Sequence[str], model: Model | Path | None, options: Mapping[str, object]
-) -> str:
-    # A path that starts with a dash must not pass for a flag.
-    safe = [f"./{word}" if re.match(r"-\D", word) else word for word in operands]
-    return model_of(model)._engine.answer([command, *safe, *flags(options)])
-
-
 def _rows(
-    kind: type[AnyRow],
-    command: str,
-    subject: str,
-    model: Model | Path | None,
-    options: dict[str, object],
+    kind: type[AnyRow], command: str, model: Model | Path | None, options: dict[str, object]
 ) -> Rows[AnyRow]:
-    return Rows(
-        map(kind, json.loads(answer(command, [subject], model, options | {"format": "json"})))
-    )
+    return Rows(map(kind, model_of(model)._engine.answer(command, fields(options))))
 
 
 def _subject(workload: Workload) -> str:
@@ -96,7 +81,7 @@ def tune(
     m: int, n: int, k: int, *, device: Path, model: Model | Path | None = None, **options: object
 ) -> Rows[Candidate]:
     """Kernel configurations, best first. With `emit=`, each has its `code`."""
-    return _rows(Candidate, "tune", f"{m}x{n}x{k}", model, options | {"device": device})
+    return _rows(Candidate, "tune", model, options | {"SHAPE": [(m, n, k)], "device": device})
 
 
 @overload
@@ -132,15 +117,10 @@ def network(
 
     Lists of batches or of GPU counts give a list of results.
     """
+    options |= {"NAME": _subject(name), "device": device, "batch": batch, "gpus": gpus}
     if options.get("show") == "workload":
-        return json.loads(answer("network", [_subject(name)], model, options))
-    rows = _rows(
-        NetworkResult,
-        "network",
-        _subject(name),
-        model,
-        options | {"device": device, "batch": batch, "gpus": gpus},
-    )
+        return json.loads(model_of(model)._engine.workload_json(fields(options)))
+    rows = _rows(NetworkResult, "network", model, options)
     return (
         rows
         if len(rows) > 1 or any(hasattr(value, "__len__") for value in (batch, gpus))
@@ -156,5 +136,5 @@ def compare(
     **options: object,
 ) -> Rows[Row]:
     """A shape or a network on several devices. `price` is a dictionary, in USD an hour."""
-    text = text_of(subject, "x") if isinstance(subject, tuple) else _subject(subject)
-    return _rows(Row, "compare", text, model, options | {"device": device})
+    asked = subject if isinstance(subject, tuple) else _subject(subject)
+    return _rows(Row, "compare", model, options | {"SUBJECT": asked, "device": device})

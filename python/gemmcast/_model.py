@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _core
-from ._flags import flags
+from ._fields import fields
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +20,6 @@ class Model:
 
     def __init__(self, engine: _core.Engine) -> None:
         self._engine = engine
-        self._templates = functools.lru_cache(1024)(engine.templates)
 
     def save(self, path: Path) -> None:
         self._engine.save(os.fspath(path))
@@ -37,7 +36,7 @@ def model_of(model: Model | Path | None) -> Model:
 
 def load(path: Path = "built-in") -> Model:
     """A model file; or "built-in", or "physics" for the specification alone."""
-    return Model(_core.Engine(os.fspath(path)))
+    return Model(_core.load(os.fspath(path)))
 
 
 def _learn(
@@ -45,12 +44,12 @@ def _learn(
 ) -> Model:
     given: Sequence[Any] = rows if isinstance(rows, list | tuple) else [rows]
     tables = [
-        (False, os.fspath(table))
+        (os.fspath(table), None)
         if isinstance(table, str | os.PathLike)
-        else (True, table.to_csv(index=False))
+        else ("the frame", table.to_csv(index=False))
         for table in given
     ]
-    return Model(base._engine.learn([command, "rows", "--output=unused", *flags(options)], tables))
+    return Model(base._engine.learn(command, fields(options), tables))
 
 
 def train(rows: Table | Sequence[Table], **options: object) -> Model:

@@ -1,10 +1,6 @@
 from __future__ import annotations
 
-import csv
-import io
 import math
-import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, Unpack, overload
@@ -12,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, Unpack, over
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._core import InputError
-from ._flags import text_of
+from ._core import InputError, has_field
+from ._fields import fields
 from ._model import Model, Path, model_of
 
 if TYPE_CHECKING:
@@ -25,8 +21,9 @@ MaybeNumber = TypeVar("MaybeNumber")
 Label = TypeVar("Label")
 
 _BASES = np.array(["calibrated", "extrapolated", "specification"], dtype=object)
-_BOUNDS = np.array([None, "launch", "latency", "memory", "l2", "compute", "power"], dtype=object)
-_COLUMN_NAMES = {"clock_mhz": "sm_clock_mhz", "threads": "p_threads", "warps": "p_warps"}
+_BOUNDS = np.array(
+    [None, "launch", "latency", "memory", "l2", "compute", "power", "link"], dtype=object
+)
 _QUERY_COLUMNS = (
     *("device", "device_spec", "dtype", "kernel", "regime", "layout", "c_layout", "alpha", "beta"),
     *("tile_m", "tile_n", "tile_k", "stages", "split_k", "sm_clock_mhz", "power_limit_w"),
@@ -76,33 +73,22 @@ class Options(TypedDict, total=False):
     power_limit_w: float
     clock_mhz: float
     model: Model | Path | None
+    op: str
+    gpus: int
+    bytes: float
+    link: str
+    node_gpus: int
 
 
-def _cells(model: Model, options: Options) -> dict[str, object]:
-    """The options as the measurement file's columns."""
-    if unknown := set(options) - set(Options.__annotations__):
-        raise TypeError(f"predict() has no argument {unknown.pop()!r}")
-    cells = {
-        _COLUMN_NAMES.get(name, name): value
-        for name, value in options.items()
-        if value is not None and name not in ("model", "batch")
-    }
-    if "device" in cells:
-        cells["device"] = model._engine.find_device(os.fspath(options["device"]))
-    if "dtype" in cells:
-        cells["dtype"] = text_of(cells["dtype"], ",")
-    if "tile" in cells:
-        sizes = text_of(cells.pop("tile"), "x").lower().split("x")
-        if len(sizes) > 3:
-            raise InputError("a tile has up to three sizes: MxNxK")
-        cells.update(
-            zip(
-                ("tile_m", "tile_n", "tile_k"),
-                sizes * 3 if len(sizes) == 1 else sizes,
-                strict=False,
-            )
-        )
-    return cells
+def _settings(options: Options) -> dict[str, object]:
+    for name in options.keys() - Options.__annotations__.keys():
+        if not has_field("predict", name):
+            raise TypeError(f"predict() has no argument {name!r}")
+    return fields({name: value for name, value in options.items() if name != "model"})
+
+
+def _column_of(name: str) -> str:
+    return name if name.endswith("basis") else f"pred_{name}"
 
 
 def _whole(values: ArrayLike, name: str) -> NDArray[np.int64]:
@@ -118,24 +104,14 @@ def _whole(values: ArrayLike, name: str) -> NDArray[np.int64]:
 
 
 def _run(
-    model: Model, variants: list[dict[str, object]], columns: list[ArrayLike], rows: int
+    model: Model, options: Options, variants: str | None, columns: list[ArrayLike], rows: int
 ) -> list[NDArray[Any]]:
     """`columns` are each row's variant, m, n, k and batch."""
-    table = io.StringIO()
-    writer = csv.DictWriter(
-        table, ["m", "n", "k", *dict.fromkeys(name for cells in variants for name in cells)]
-    )
-    writer.writeheader()
-    writer.writerows({"m": 1, "n": 2, "k": 1, **cells} for cells in variants)
+    settings = _settings(options | {"batch": 1})
     numbers, labels = np.empty((11, rows)), np.empty((3, rows), np.uint8)
     if rows > 0:
         sizes = [_whole(*pair) for pair in zip(columns, ("", "m", "n", "k", "batch"), strict=True)]
-        try:
-            templates = model._templates(table.getvalue())
-        except InputError as error:
-            # The line is one of the table above, which the caller never saw.
-            raise InputError(re.sub(r"^the arguments:\d+: ", "", str(error))) from None
-        model._engine.predict(templates, sizes, numbers, labels)
+        model._engine.predict(model._engine.templates(settings, variants), sizes, numbers, labels)
     return [*numbers, _BASES[labels[0]], _BASES[labels[1]], _BOUNDS[labels[2]]]
 
 
@@ -143,23 +119,27 @@ def _predict_frame(model: Model, frame: pd.DataFrame, options: Options) -> pd.Da
     import pandas as pd
 
     table = frame.rename(columns=lambda name: str(name).strip().lower())
+    names = [_column_of(name) for name in _Answer.__annotations__]
+    if "op" in table or "op" in options:
+        rows = model._engine.predict_table(_settings(options), table.to_csv(index=False))
+        return frame.assign(**pd.DataFrame(rows, frame.index, names).fillna(np.nan))
     if missing := [name for name in "mnk" if name not in table]:
         raise InputError(f"missing column {', '.join(missing)}")
     varied = [name for name in table if name in _QUERY_COLUMNS or name.startswith("p_")]
-    usual = _cells(model, options)
-    variants = [usual]
+    variants = None
     which: ArrayLike = 0
     if varied:
         which = table.groupby(varied, dropna=False, sort=False, observed=True).ngroup().to_numpy()
-        firsts = table[varied].iloc[np.unique(which, return_index=True)[1]].to_dict("records")
-        variants = [
-            usual | {name: cell for name, cell in row.items() if pd.notna(cell) and cell != ""}
-            for row in firsts
-        ]
+        # Numbered, so that a variant whose cells are all empty is still a row.
+        variants = (
+            table[varied]
+            .iloc[np.unique(which, return_index=True)[1]]
+            .reset_index(drop=True)
+            .to_csv(index_label="variant")
+        )
     batch = options.get("batch", 1)
     sizes = [table.m, table.n, table.k, table.batch.fillna(batch) if "batch" in table else batch]
-    values = _run(model, variants, [which, *sizes], len(table))
-    names = [name if name.endswith("basis") else f"pred_{name}" for name in _Answer.__annotations__]
+    values = _run(model, options, variants, [which, *sizes], len(table))
     return frame.assign(**dict(zip(names, values, strict=True)))
 
 
@@ -171,21 +151,27 @@ def predict(
 ) -> Predictions: ...
 @overload
 def predict(m: pd.DataFrame, /, **options: Unpack[Options]) -> pd.DataFrame: ...
-def predict(m: Any, n: Any = None, k: Any = None, **options: Unpack[Options]) -> Any:
+@overload
+def predict(**options: Unpack[Options]) -> Prediction: ...
+def predict(m: Any = None, n: Any = None, k: Any = None, **options: Unpack[Options]) -> Any:
     """Predicts C[m,n] = A[m,k] B[k,n].
 
     Sizes may be arrays, which broadcast. A frame of the measurement file's columns comes back with
-    the `pred_*` columns added, and the options fill what it lacks.
+    the `pred_*` columns added, and the options fill what it lacks. With `op=`, the keywords
+    describe another operation.
     """
     model = model_of(options.get("model"))
     if hasattr(m, "columns"):
         return _predict_frame(model, m, options)
+    if m is None and "op" in options:
+        (row,) = model._engine.answer("predict", _settings(options))
+        return Prediction(*(row[_column_of(name)] for name in _Answer.__annotations__))
     if n is None or k is None or options.get("device") is None:
         raise InputError("give m, n, k and device=, or a frame")
     given = [np.asarray(size) for size in (m, n, k, options.get("batch", 1))]
     shape = np.broadcast_shapes(*(size.shape for size in given))
     sizes = [size if size.size == 1 else np.broadcast_to(size, shape) for size in given]
-    values = _run(model, [_cells(model, options)], [0, *sizes], math.prod(shape))
+    values = _run(model, options, None, [0, *sizes], math.prod(shape))
     if shape:
         return Predictions(*(column.reshape(shape) for column in values))
     scalars: list[Any] = [column.item() for column in values]

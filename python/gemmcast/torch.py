@@ -13,8 +13,8 @@ import torch
 from torch import nn
 
 from . import _timing
-from ._commands import answer
-from ._model import Model, Path
+from ._fields import fields
+from ._model import Model, Path, model_of
 from ._tracing import Recorder
 
 __all__ = ["calibrate_operations", "measure", "trace"]
@@ -121,5 +121,7 @@ def calibrate_operations(
                 f"{len(lines)}.json,{shape[0]},{measure(layers, images, budget_s=0.1).runtime_ms}"
             )
         (folder / "timings.csv").write_text("\n".join(lines))
-        constants = answer("network", [], model, {"fit": folder / "timings.csv", "device": "host"})
-    pathlib.Path(output).write_text(constants)
+        fit = fields({"fit": folder / "timings.csv", "device": "host"})
+        constants = model_of(model)._engine.answer("network", fit)
+    lines = ["constant,value", *(f"{row['constant']},{row['value']:.4g}" for row in constants)]
+    pathlib.Path(output).write_text("\n".join(lines) + "\n")

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <mutex>
 
+#include "device_facts.hpp"
 #include "embedded.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
@@ -38,20 +39,11 @@ std::vector<std::string_view> listed(const Device& device, std::string_view colu
   return found == device.fields.end() ? std::vector<std::string_view>{} : split(found->second, ';');
 }
 
-bool same_figures(const Device& left, const Device& right) {
-  const auto figures = [](const Device& device) {
-    return std::tie(device.architecture.compute_capability, device.sm_count, device.boost_mhz,
-                    device.memory_gb, device.memory_gb_s, device.l2_mib, device.smem_per_sm_kib,
-                    device.tdp_w, device.max_power_limit_w, device.idle_w, device.peaks_tflops);
-  };
-  return figures(left) == figures(right);
-}
-
 void inherit(DeviceFields& fields, const Device& base) {
   std::string inherited;
   for (const auto& [column, value] : base.fields) {
-    const bool is_inherited =
-        is_device_figure(column) || column == "compute_capability" || column == "link";
+    const bool is_inherited = is_device_figure(column) || column == "compute_capability" ||
+                              column == "link" || column == "peer_access";
     // These follow another figure, so they must not outlive a change to it.
     const bool is_stale =
         (column == "bf16_tflops" && fields.contains("fp16_tflops") && value != "none") ||
@@ -116,7 +108,7 @@ std::string Catalogue::suggest(const std::string& key) const {
   const std::string_view typed = std::string_view(key).substr(0, 64);
   std::vector<std::pair<std::size_t, std::string_view>> ranked;
   for (const auto& [known, match] : m_by_key) {
-    if (match.device->name.ends_with("-unknown")) continue;
+    if (is_placeholder(*match.device)) continue;
     const bool overlaps = typed.size() >= 3 && (known.find(typed) != std::string::npos ||
                                                 (known.size() >= 3 && typed.starts_with(known)));
     ranked.emplace_back(overlaps ? 0 : edit_distance(typed, known), match.device->name);

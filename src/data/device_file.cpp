@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "device_facts.hpp"
 #include "embedded.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
@@ -41,6 +42,8 @@ constexpr auto kColumns = std::to_array<std::string_view>({"device",
                                                            "link_gb_s_per_direction",
                                                            "driver_names",
                                                            "short_names",
+                                                           "peer_access",
+                                                           "stands_for",
                                                            "source_grade",
                                                            "origins",
                                                            "notes"});
@@ -51,9 +54,8 @@ constexpr std::size_t kMostDevices = 10'000;
 
 constexpr std::string_view kLacks = "none";
 
-std::vector<Architecture> read_architectures() {
-  TableReader table("architectures.csv", std::string(embedded::architectures_csv()),
-                    {"architecture"});
+std::vector<Architecture> read_architectures(std::string_view csv) {
+  TableReader table("architectures.csv", std::string(csv), {"architecture"});
   const auto text = [&](std::string_view name) {
     return std::string(table.text(table.column(name)));
   };
@@ -80,8 +82,8 @@ std::vector<Architecture> read_architectures() {
   return architectures;
 }
 
-const Architecture& find_architecture(std::string capability) {
-  static const std::vector<Architecture> architectures = read_architectures();
+const Architecture& find_architecture(const std::vector<Architecture>& architectures,
+                                      std::string capability) {
   // A spreadsheet turns 9.0 into 9, or 8.6 into 8,6.
   std::replace(capability.begin(), capability.end(), ',', '.');
   std::vector<std::string_view> known;
@@ -235,14 +237,16 @@ std::vector<DeviceFields> read_device_records(const std::string& path) {
   return parse_device_records(printable(path), read_text_file(path));
 }
 
-Device make_device(DeviceFields fields) {
+namespace {
+
+Device device_among(const std::vector<Architecture>& architectures, DeviceFields fields) {
   check_columns(fields);
   Device device;
   device.name = trim(required(fields, "device"));
   if (device.name.empty() || printable(device.name) != device.name) {
     throw InputError("the device's name is empty or has control codes in it");
   }
-  device.architecture = find_architecture(required(fields, "compute_capability"));
+  device.architecture = find_architecture(architectures, required(fields, "compute_capability"));
   if (const auto capability = parse_number(device.architecture.compute_capability))
     device.architecture.sm_version = static_cast<int>(std::lround(10 * *capability));
   required_figure(fields, "sm_count");
@@ -263,7 +267,26 @@ Device make_device(DeviceFields fields) {
   if (device.idle_w > 0.7 * device.tdp_w) throw InputError("idle_w must be well below tdp_w");
   device.fields = std::move(fields);
   read_peaks(device);
+  has_peer_access(device);
   return device;
+}
+
+}  // namespace
+
+Device make_device(DeviceFields fields) {
+  static const std::vector<Architecture> architectures =
+      read_architectures(embedded::architectures_csv());
+  return device_among(architectures, std::move(fields));
+}
+
+std::vector<Device> format_1_catalogue() {
+  const std::vector<Architecture> architectures =
+      read_architectures(embedded::format_1_architectures_csv());
+  std::vector<Device> devices;
+  for (DeviceFields& fields :
+       parse_device_records("devices.csv", std::string(embedded::format_1_devices_csv())))
+    devices.push_back(device_among(architectures, std::move(fields)));
+  return devices;
 }
 
 std::string device_spec(const DeviceFields& fields) {

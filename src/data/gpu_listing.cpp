@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "device_facts.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/query.hpp"
 #include "gemmcast/core/text.hpp"
@@ -23,21 +24,6 @@ std::string short_name(std::string_view driver_name) {
   return kept.empty() ? "gpu" : fmt::format("{}", fmt::join(kept, "-"));
 }
 
-/// GeForce boards sum in fp32 at half the rate of others with the same chip.
-bool is_geforce(const Device& device) {
-  return device.name.starts_with("gtx-") ||
-         (device.name.starts_with("rtx-") &&
-          std::isdigit(static_cast<unsigned char>(device.name[4])) != 0 &&
-          device.name.find("ada") == std::string::npos);
-}
-
-/// Such as the H20, whose tensor cores are held far below their chip's rate.
-bool is_cut_down(const Device& device) {
-  const double chip_tflops = device.architecture.tensor_fp16_ops_per_sm_cycle.value_or(0) *
-                             device.sm_count * device.boost_mhz * 1e-6;
-  return device.peak_tflops(Dtype::fp16) < 0.75 * chip_tflops;
-}
-
 /// The board that a MIG slice, such as `NVIDIA H100 80GB HBM3 MIG 3g.40gb`, is cut from.
 std::string_view board_name(std::string_view driver_name) {
   return driver_name.substr(0, driver_name.find(" MIG "));
@@ -49,16 +35,16 @@ const Device& nearest_relative(const Catalogue& catalogue, const GpuListing& gpu
       board && parse_number(board->architecture.compute_capability) == gpu.compute_capability) {
     return *board;
   }
+  // GeForce boards sum in fp32 at half the rate of others with the same chip.
   const bool wants_geforce = gpu.name.find("GeForce") != std::string::npos;
   const Device* nearest = nullptr;
   double least_distance = HUGE_VAL;
   for (const auto& device : catalogue.devices()) {
     const std::optional<double> capability = parse_number(device->architecture.compute_capability);
-    if (!capability || !catalogue.is_built_in(*device) || device->name.ends_with("-unknown"))
-      continue;
+    if (!capability || !catalogue.is_built_in(*device) || is_placeholder(*device)) continue;
     const double distance = 1e4 * std::abs(*capability - gpu.compute_capability) +
-                            (is_geforce(*device) == wants_geforce ? 0 : 100) +
-                            (!wants_geforce && is_cut_down(*device) ? 10 : 0) +
+                            (has_peer_access(*device) != wants_geforce ? 0 : 100) +
+                            (is_cut_down(*device) == wants_geforce ? 0 : 10) +
                             std::abs(std::log(1.0 * device->sm_count / gpu.sm_count));
     if (distance >= least_distance) continue;
     least_distance = distance;
@@ -101,6 +87,7 @@ DeviceFields describe_listed(const Catalogue& catalogue, const GpuListing& gpu) 
                       {"compute_capability", relative.architecture.compute_capability},
                       {"sm_count", std::to_string(gpu.sm_count)},
                       {"source_grade", "detected"}};
+  if (!has_peer_access(relative)) fields["peer_access"] = "no";
   std::string derived;
   const auto set = [&](const std::string& column, double listed, double otherwise) {
     fields[column] = fmt::format("{:.5g}", listed > 0 ? listed : otherwise);

@@ -1,5 +1,6 @@
 #include "json.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -39,19 +40,35 @@ Json object_of(const std::vector<std::string>& columns, const Row& row) {
   return object;
 }
 
-JsonValue value_of(const nlohmann::json& json) {
+JsonValue value_of(const nlohmann::json& json, int depth) {
+  constexpr int kMostDepth = 16;
+  if (depth > kMostDepth) throw InputError("the JSON is nested too deeply");
   using Type = JsonValue::Type;
-  JsonValue value;
-  if (json.is_structured()) {
-    value.type = json.is_array() ? Type::array : Type::object;
-    for (const auto& member : json.items())
-      value.items.emplace_back(value_of(member.value())).key = json.is_array() ? "" : member.key();
-  } else if (json.is_string()) {
-    value = {Type::string, json.get<std::string>()};
-  } else if (!json.is_null()) {
-    value = {json.is_boolean() ? Type::boolean : Type::number, json.dump()};
-  }
+  if (json.is_string()) return {Type::string, json.get<std::string>()};
+  if (json.is_null()) return {};
+  if (json.is_primitive()) return {json.is_boolean() ? Type::boolean : Type::number, json.dump()};
+  JsonValue value{json.is_array() ? Type::array : Type::object};
+  for (const auto& member : json.items())
+    value.items.emplace_back(value_of(member.value(), depth + 1)).key =
+        json.is_array() ? "" : member.key();
   return value;
+}
+
+// Each costs one more parse.
+constexpr int kMostNotFinite = 100;
+
+/// Python writes NaN and Infinity, as in Mamba's config.json. Where the parser stopped at one, it
+/// becomes null.
+bool replace_not_finite(std::string& text, const Json::exception& error) {
+  const auto* stop = dynamic_cast<const Json::parse_error*>(&error);
+  if (stop == nullptr || stop->byte < 2 || stop->byte > text.size()) return false;
+  const std::size_t at = stop->byte - (text[stop->byte - 2] == '-' ? 2 : 1);
+  for (const std::string_view word : {"Infinity", "-Infinity", "NaN"}) {
+    if (text.compare(at, word.size(), word) != 0) continue;
+    text.replace(at, word.size(), "null");
+    return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -68,22 +85,19 @@ std::string json_object(const std::vector<std::string>& columns, const Row& row,
 }
 
 JsonValue parse_json(std::string text) {
-  constexpr int kMostDepth = 16;
-  std::size_t values = 0;
-  const auto limit = [&](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
-    if (depth > kMostDepth) throw InputError("the JSON is nested too deeply");
-    if (++values > 4'000'000) throw InputError("the JSON holds too many values");
-    return true;
-  };
-  for (const std::string_view word : {": Infinity", ": -Infinity", ": NaN"}) {
-    for (std::size_t at = 0; (at = text.find(word, at)) != std::string::npos;)
-      text.replace(at, word.size(), std::string(":null").append(word.size() - 5, ' '));
-  }
-  try {
-    return value_of(nlohmann::json::parse(text, limit, true, true));
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    throw InputError("not valid JSON:" + printable(message.substr(message.find(']') + 1, 300)));
+  // Each value takes about a hundred bytes once parsed.
+  if (std::ranges::count_if(text, [](char letter) {
+        return letter == ',' || letter == '[' || letter == '{';
+      }) > 4'000'000)
+    throw InputError("the JSON holds too many values");
+  for (int mended = 0;; ++mended) {
+    try {
+      return value_of(nlohmann::json::parse(text, nullptr, true, true), 0);
+    } catch (const Json::exception& error) {
+      if (mended < kMostNotFinite && replace_not_finite(text, error)) continue;
+      const std::string_view message = error.what();
+      throw InputError("not valid JSON:" + printable(message.substr(message.find(']') + 1, 300)));
+    }
   }
 }
 

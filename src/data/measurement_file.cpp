@@ -8,6 +8,7 @@
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
 #include "gemmcast/data/device_file.hpp"
+#include "gemmcast/data/text_source.hpp"
 
 namespace gemmcast {
 namespace {
@@ -42,6 +43,11 @@ class ObservationReader {
     row.source = m_table.text(m_source);
     const std::string clean = to_lower(m_table.text(m_clean));
     row.contended = clean == "false" || parse_number(clean) == 0.0;
+    if (const std::string_view flags = m_table.text(m_flags); !flags.empty()) {
+      row.has_lagging_power = flags.find("lagging-power") != flags.npos;
+      row.has_flushed_events = flags.find("flushed-events") != flags.npos;
+      row.has_first_launch = flags.find("first-launch") != flags.npos;
+    }
     if (m_block_m && m_block_n && m_block_k) {
       // Where a size is absent the paper's forest gets a value below every real one.
       row.paper = {{m_table.number(m_block_m).value_or(-1), m_table.number(m_block_n).value_or(-1),
@@ -59,6 +65,7 @@ class ObservationReader {
   Column m_power = m_table.column("power_w");
   Column m_source = m_table.column("source");
   Column m_clean = m_table.column("x_clean");
+  Column m_flags = m_table.column("x_flags");
   Column m_block_m = m_table.column("x_requested_block_m");
   Column m_block_n = m_table.column("x_requested_block_n");
   Column m_block_k = m_table.column("x_requested_block_k");
@@ -97,6 +104,9 @@ QueryReader::QueryReader(const TableReader& table, const Catalogue& catalogue,
   if (options.on_default_device) m_device = m_clock = m_power_limit = std::nullopt;
   if (!m_device && !options.defaults.device)
     table.fail("missing column device: add it, or pass --device");
+  m_may_hold_operations =
+      std::ranges::any_of(options.operations.marks,
+                          [&](const std::string& mark) { return table.column(mark).has_value(); });
   for (std::size_t column = 0; column < table.names().size(); ++column) {
     if (table.names()[column].starts_with("p_")) m_parameters.push_back(column);
   }
@@ -104,11 +114,13 @@ QueryReader::QueryReader(const TableReader& table, const Catalogue& catalogue,
 
 Query QueryReader::read() {
   try {
-    return parse();
+    return parse(true);
   } catch (const InputError& error) {
     m_table.fail(error.what());
   }
 }
+
+Query QueryReader::read_without_sizes() { return parse(false); }
 
 Kernel QueryReader::read_kernel_alone() {
   try {
@@ -121,17 +133,9 @@ Kernel QueryReader::read_kernel_alone() {
   }
 }
 
-Query QueryReader::parse() {
+Query QueryReader::parse(bool has_sizes) {
   Query query = m_options.defaults;
   Gemm& gemm = query.gemm;
-  const auto size = [&](Column column, std::string_view name) {
-    const std::optional<std::int64_t> value = m_table.count(column);
-    if (!value) throw InputError(fmt::format("{} is empty", name));
-    return *value;
-  };
-  gemm.m = size(m_m, "m");
-  gemm.n = size(m_n, "n");
-  gemm.k = size(m_k, "k");
   gemm.batch = m_table.count(m_batch).value_or(gemm.batch);
   gemm.alpha = m_table.number(m_alpha).value_or(gemm.alpha);
   gemm.beta = m_table.number(m_beta).value_or(gemm.beta);
@@ -148,25 +152,38 @@ Query QueryReader::parse() {
     gemm.dtype = usual_dtype(*query.device);
   if (const auto clock_mhz = m_table.positive(m_clock)) query.sm_clock_mhz = clock_mhz;
   if (const auto limit_w = m_table.positive(m_power_limit)) query.power_limit_w = limit_w;
+  if (m_may_hold_operations) query.operation = m_options.operations.read(&m_table, query);
+  if (has_sizes && !query.operation) {
+    const auto size = [&](Column column, std::string_view name) {
+      const std::optional<std::int64_t> value = m_table.count(column);
+      if (!value) throw InputError(fmt::format("{} is empty", name));
+      return *value;
+    };
+    gemm.m = size(m_m, "m");
+    gemm.n = size(m_n, "n");
+    gemm.k = size(m_k, "k");
+  }
+  // Models take C as row-major, and a column-major C is the mirrored problem's.
+  if (is_mirrored()) gemm = mirrored(gemm);
   validate(query);
   return query;
 }
 
+bool QueryReader::is_mirrored() const { return m_c_layout && letter_of(m_c_layout, 't') == 'n'; }
+
+char QueryReader::letter_of(Column column, char usual) const {
+  const std::string text = to_lower(m_table.text(column));
+  if (text.empty()) return usual;
+  if (text == "t" || text == "true" || text == "1") return 't';
+  if (text == "n" || text == "false" || text == "0") return 'n';
+  throw InputError(fmt::format("{} must be t or n, not {}", m_table.names()[*column], quote(text)));
+}
+
 void QueryReader::read_layouts(Gemm& gemm) const {
-  const auto letter = [&](Column column, char usual) {
-    const std::string text = to_lower(m_table.text(column));
-    if (text.empty()) return usual;
-    if (text == "t" || text == "true" || text == "1") return 't';
-    if (text == "n" || text == "false" || text == "0") return 'n';
-    throw InputError(
-        fmt::format("{} must be t or n, not {}", m_table.names()[*column], quote(text)));
-  };
   if (m_trans_a || m_trans_b)
-    gemm.layout = parse_layout(std::string{letter(m_trans_a, to_string(gemm.layout)[0]),
-                                           letter(m_trans_b, to_string(gemm.layout)[1])});
+    gemm.layout = parse_layout(std::string{letter_of(m_trans_a, to_string(gemm.layout)[0]),
+                                           letter_of(m_trans_b, to_string(gemm.layout)[1])});
   if (const auto text = m_table.text(m_layout); !text.empty()) gemm.layout = parse_layout(text);
-  // Models take C as row-major, and a column-major C is the mirrored problem's.
-  if (m_c_layout && letter(m_c_layout, 't') == 'n') gemm = mirrored(gemm);
 }
 
 const std::shared_ptr<const Device>& QueryReader::device_named(std::string_view name) {
@@ -224,7 +241,8 @@ void QueryReader::read_kernel(Query& query) {
 
 std::vector<Measurement> read_measurements(const std::string& path, const Catalogue& catalogue,
                                            const ReadOptions& options) {
-  TableReader table(path, {"m", "n", "k", "runtime_ms"});
+  TableReader table(std::make_unique<TextSource>(path), {"m", "n", "k", "runtime_ms"},
+                    options.operations.marks);
   return read_measurements(table, catalogue, options);
 }
 

@@ -10,6 +10,7 @@
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
 #include "gemmcast/data/text_source.hpp"
+#include "numbers.hpp"
 
 namespace gemmcast {
 namespace {
@@ -25,14 +26,6 @@ bool means_unknown(std::string_view cell) {
   return (cell.size() <= 5 || cell.front() == '[') &&
          (cell.empty() || cell.back() > '9' || cell.back() == '-') &&
          std::find(kWords.begin(), kWords.end(), to_lower(cell)) != kWords.end();
-}
-
-/// Whether `mark` cuts the digits as thousands are cut: 1,234,567.
-bool groups_thousands(std::string_view digits, char mark) {
-  const auto groups = split(digits, mark);
-  return groups.size() > 1 && !groups[0].empty() && groups[0].size() <= 3 && groups[0][0] != '0' &&
-         std::all_of(groups.begin() + 1, groups.end(),
-                     [](std::string_view group) { return group.size() == 3; });
 }
 
 bool needs_no_rewriting(std::string_view cell, bool allow_point) {
@@ -88,6 +81,13 @@ TableReader::TableReader(std::unique_ptr<TextSource> source,
   find_header(required, any_of);
 }
 
+TableReader::TableReader(std::unique_ptr<TextSource> source,
+                         const std::vector<std::string_view>& required,
+                         std::vector<std::string> instead_of_shape)
+    : m_source(std::move(source)), m_instead_of_shape(std::move(instead_of_shape)) {
+  find_header(required);
+}
+
 TableReader::~TableReader() = default;
 
 void TableReader::name_columns() {
@@ -132,12 +132,12 @@ void TableReader::find_header(const std::vector<std::string_view>& required,
       while (!m_cells.empty() && is_blank(m_cells.back())) m_cells.pop_back();
       name_columns();
       std::vector<std::string_view> missing = required;
-      std::erase_if(missing, [&](std::string_view name) { return column(name).has_value(); });
-      const bool has_any =
-          any_of.empty() || std::ranges::any_of(any_of, [&](std::string_view name) {
-            return column(name).has_value();
-          });
-      if (missing.empty() && has_any) {
+      const auto has = [&](std::string_view name) { return column(name).has_value(); };
+      const bool needs_no_shape = !has("m") && std::ranges::any_of(m_instead_of_shape, has);
+      std::erase_if(missing, [&](std::string_view name) {
+        return has(name) || (needs_no_shape && (name == "m" || name == "n" || name == "k"));
+      });
+      if (missing.empty() && (any_of.empty() || std::ranges::any_of(any_of, has))) {
         m_separator = separator;
         m_header.assign(m_cells.begin(), m_cells.end());
         check_header();
@@ -214,48 +214,18 @@ std::string_view TableReader::text(std::optional<std::size_t> column) const {
   return means_unknown(cell) ? std::string_view{} : cell;
 }
 
+std::string TableReader::plain_text(std::optional<std::size_t> column) const {
+  const std::string_view cell = text(column);
+  return cell.empty() || cell[0] > '9' ? std::string(cell) : plain_number(*column, cell, true);
+}
+
 std::string TableReader::plain_number(std::size_t column, std::string_view cell,
                                       bool is_count) const {
-  std::string digits(cell);
-  for (const std::string_view gap : {"\xC2\xA0", "\xE2\x80\xAF", "\xE2\x80\x99", "'"}) {
-    for (std::size_t at = 0; (at = digits.find(gap, at)) != std::string::npos;) {
-      digits.replace(at, gap.size(), " ");
-    }
-  }
-  const std::size_t last_mark = digits.find_last_of(".,");
-  const std::string_view whole = std::string_view(digits).substr(0, last_mark);
-  for (const char mark : {' ', ',', '.'}) {
-    // Another mark, or a space, before the last mark settles that the last is the decimal one.
-    if ((last_mark == std::string::npos || digits[last_mark] != mark) &&
-        groups_thousands(whole, mark)) {
-      std::erase(digits, mark);
-      std::replace(digits.begin(), digits.end(), ',', '.');
-      return digits;
-    }
-  }
-  if (last_mark == std::string::npos) return digits;
-
-  const char mark = digits[last_mark];
-  if (groups_thousands(digits, mark)) {
-    const bool is_repeated = digits.find(mark) != last_mark;
-    const bool could_be_decimal = !is_count || digits.ends_with("000");
-    const bool is_usual_decimal = mark == (m_separator == ';' ? ',' : '.');
-    // In a comma-separated file, a point is never a thousands mark.
-    const bool is_point_in_csv = mark == '.' && m_separator == ',';
-    if (is_repeated || (!could_be_decimal && !is_point_in_csv) ||
-        (is_count && mark == ',' && m_separator == ',')) {
-      std::erase(digits, mark);
-      return digits;
-    }
-    if (!is_point_in_csv && (is_count || !is_usual_decimal)) {
-      throw InputError(fmt::format(
-          "{} {} could be a decimal or have a thousands separator: save numbers with a decimal "
-          "point and no separators",
-          printable(m_names[column]), quote(cell)));
-    }
-  }
-  std::replace(digits.begin(), digits.end(), ',', '.');
-  return parse_number(digits) ? digits : std::string(cell);
+  if (auto digits = plain_digits(cell, m_separator, is_count)) return *std::move(digits);
+  throw InputError(fmt::format(
+      "{} {} could be a decimal or have a thousands separator: save numbers with a decimal point "
+      "and no separators",
+      printable(m_names[column]), quote(cell)));
 }
 
 std::optional<double> TableReader::number(std::optional<std::size_t> column) const {

@@ -20,6 +20,12 @@ constexpr std::size_t kFlushBytes = std::size_t{1} << 16U;
 // Column widths come from this many rows, so that a table streams too.
 constexpr std::size_t kRowsForWidths = 1000;
 
+/// In a terminal's columns. fmt tells it only by how much it pads.
+std::size_t display_width(std::string_view text) {
+  const std::size_t ample = 2 * text.size();
+  return ample + text.size() - fmt::formatted_size("{:<{}}", text, ample);
+}
+
 void append_csv_text(std::string& line, std::string_view text) {
   const auto is_plain = [](char letter) {
     return static_cast<signed char>(letter) > '"' && letter != ',' && letter != ';' &&
@@ -129,7 +135,7 @@ void TableWriter::hold_for_table(const Row& row) {
   std::vector<std::string>& texts = m_held_rows.emplace_back();
   for (std::size_t at = 0; at < row.size(); ++at) {
     const std::string& text = texts.emplace_back(table_text(row[at]));
-    m_widths[at] = std::max(m_widths[at], text.size());
+    m_widths[at] = std::max(m_widths[at], display_width(text));
     if (!is_header && !text.empty() && !parse_number(text)) m_is_numeric[at] = false;
   }
   if (m_held_rows.size() >= kRowsForWidths) release_table();
@@ -139,9 +145,9 @@ void TableWriter::release_table() {
   for (const auto& texts : m_held_rows) {
     std::string line;
     for (std::size_t at = 0; at < texts.size(); ++at) {
-      const std::string padding(m_widths[at] - texts[at].size(), ' ');
-      line += m_is_numeric[at] ? padding + texts[at] : texts[at] + padding;
-      line += "  ";
+      fmt::format_to(std::back_inserter(line),
+                     fmt::runtime(m_is_numeric[at] ? "{:>{}}  " : "{:<{}}  "), texts[at],
+                     m_widths[at]);
     }
     line.erase(line.find_last_not_of(' ') + 1);
     m_pending += line + '\n';

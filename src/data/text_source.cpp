@@ -1,6 +1,7 @@
 #include "gemmcast/data/text_source.hpp"
 
 #include <fmt/format.h>
+#include <iconv.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -16,27 +17,33 @@
 namespace gemmcast {
 namespace {
 
-// Even, so that a chunk never splits a UTF-16 unit.
 constexpr unsigned kChunkBytes = 1U << 16U;
 
-void append_utf8(std::string& text, char32_t code) {
-  const unsigned trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  const unsigned lead = trailing == 0 ? 0 : 0xFF80U >> trailing;
-  text += static_cast<char>(lead | (code >> (6 * trailing)));
-  for (unsigned left = trailing; left-- > 0;) {
-    text += static_cast<char>(0x80U | ((code >> (6 * left)) & 0x3FU));
-  }
+thread_local std::string assumed_encoding;
+
+void refuse_other_than_text(std::string_view bytes, const std::string& name) {
+  if (bytes.starts_with("PK\x03\x04"))
+    throw InputError(fmt::format("{} is a workbook or zip archive: save it as CSV", name));
+  if (bytes.starts_with("BZh9") || bytes.starts_with("\3757zXZ") ||
+      bytes.starts_with("\x28\xB5\x2F\xFD"))
+    throw InputError(
+        fmt::format("{} is packed with bzip2, xz or zstd: unpack it, or use gzip", name));
+  if (bytes.starts_with("GEMMCAST"))
+    throw InputError(fmt::format("{} is a model file: pass it as --model", name));
 }
 
 }  // namespace
+
+AssumedEncoding::AssumedEncoding(const std::optional<std::string>& name)
+    : m_outer(std::exchange(assumed_encoding, name.value_or(assumed_encoding))) {}
+
+AssumedEncoding::~AssumedEncoding() { assumed_encoding.swap(m_outer); }
 
 TextSource::TextSource(const std::string& path)
     : m_name(path == "-" ? "standard input" : printable(path)) {
   m_file = {path == "-" ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rb"), gzclose};
   if (!m_file) throw InputError(fmt::format("cannot open {}: {}", m_name, std::strerror(errno)));
-  std::string bytes = read_bytes();
-  detect_encoding(bytes);
-  decode(bytes);
+  start(read_bytes());
 }
 
 TextSource::TextSource(std::string name, std::string text)
@@ -44,8 +51,7 @@ TextSource::TextSource(std::string name, std::string text)
 
 std::unique_ptr<TextSource> TextSource::of_bytes(std::string name, std::string bytes) {
   auto source = std::make_unique<TextSource>(std::move(name), "");
-  source->detect_encoding(bytes);
-  source->decode(bytes);
+  source->start(std::move(bytes));
   return source;
 }
 
@@ -76,49 +82,44 @@ std::string TextSource::read_bytes() {
   return bytes;
 }
 
-void TextSource::detect_encoding(std::string& bytes) {
+void TextSource::start(std::string bytes) {
+  refuse_other_than_text(bytes, m_name);
+  std::string encoding = assumed_encoding;
   if (bytes.starts_with("\xEF\xBB\xBF")) {
     bytes.erase(0, 3);
+    encoding.clear();
   } else if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    m_encoding = bytes[0] == '\xFF' ? Encoding::utf16_little : Encoding::utf16_big;
-    bytes.erase(0, 2);
-  } else if (bytes.size() >= 4 && bytes[1] == 0 && bytes[3] == 0 && bytes[0] != 0) {
-    m_encoding = Encoding::utf16_little;
-  } else if (bytes.size() >= 4 && bytes[0] == 0 && bytes[2] == 0 && bytes[1] != 0) {
-    m_encoding = Encoding::utf16_big;
-  } else if (bytes.starts_with("PK\x03\x04")) {
-    throw InputError(fmt::format("{} is a workbook or zip archive: save it as CSV", m_name));
-  } else if (bytes.starts_with("BZh9") ||
-             bytes.starts_with("\xFD"
-                               "7zXZ") ||
-             bytes.starts_with("\x28\xB5\x2F\xFD")) {
-    throw InputError(
-        fmt::format("{} is packed with bzip2, xz or zstd: unpack it, or use gzip", m_name));
-  } else if (bytes.starts_with("GEMMCAST")) {
-    throw InputError(fmt::format("{} is a model file: pass it as --model", m_name));
-  } else if (bytes.substr(0, 512).find('\0') != std::string::npos) {
-    throw InputError(fmt::format("{} is a binary file, not text", m_name));
+    encoding = "UTF-16";
   }
+  if (!encoding.empty()) {
+    iconv_t decoder = iconv_open("UTF-8", encoding.c_str());
+    if (reinterpret_cast<std::intptr_t>(decoder) == -1)
+      throw InputError(fmt::format("unknown encoding {}: 'iconv -l' lists them", quote(encoding)));
+    m_decoder = {decoder, iconv_close};
+  }
+  decode(bytes);
+  if (m_text.substr(0, 512).find('\0') != std::string::npos)
+    throw InputError(
+        fmt::format("{} is a binary file, not text; for UTF-16 without a byte-order mark, pass "
+                    "--encoding utf-16le",
+                    m_name));
 }
 
 void TextSource::decode(const std::string& bytes) {
   m_text.erase(0, std::exchange(m_position, 0));
-  if (m_encoding == Encoding::utf8) {
-    m_text += bytes;
-    return;
-  }
-  const std::size_t high = m_encoding == Encoding::utf16_little ? 1 : 0;
-  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    const char32_t unit = static_cast<unsigned char>(bytes[at + high]) * 256U +
-                          static_cast<unsigned char>(bytes[at + 1 - high]);
-    if (unit >= 0xD800 && unit < 0xDC00) {
-      m_high_surrogate = unit - 0xD800;
-    } else if (unit >= 0xDC00 && unit < 0xE000) {
-      append_utf8(m_text, 0x10000 + m_high_surrogate * 0x400 + (unit - 0xDC00));
-    } else {
-      append_utf8(m_text, unit);
-    }
-  }
+  (m_decoder ? m_undecoded : m_text) += bytes;
+  if (!m_decoder) return;
+  std::string text(4 * m_undecoded.size(), '\0');
+  char* from = m_undecoded.data();
+  char* to = text.data();
+  std::size_t unread = m_undecoded.size();
+  std::size_t room = text.size();
+  // A character that the chunk cuts in two waits for the next one.
+  if (iconv(m_decoder.get(), &from, &unread, &to, &room) == SIZE_MAX && errno != EINVAL)
+    throw InputError(
+        fmt::format("{} has bytes that its encoding does not allow: check --encoding", m_name));
+  m_undecoded.erase(0, m_undecoded.size() - unread);
+  m_text.append(text.data(), to);
 }
 
 bool TextSource::refill() {

@@ -116,6 +116,7 @@ void read_tile_table(Reading& reading) {
         .set("alpha", 1.0);
     reading.set("runtime_ms", cell_of(runtime_ms))
         .set("x_process_power_w", cell_of(power_w))
+        .set_text("x_flags", "first-launch")
         .emit();
   }
 }
@@ -131,7 +132,7 @@ FileFormat gpperf_log_format() {
 }
 
 FileFormat gpperf_table_format() {
-  return {"gpperf-table", Kind::measurements, kTimingColumns + " x_process_power_w",
+  return {"gpperf-table", Kind::measurements, kTimingColumns + " x_process_power_w x_flags",
           is_tile_table_header, read_tile_table};
 }
 

@@ -149,14 +149,17 @@ std::unique_ptr<TableReader> ForeignFile::as_table(const std::vector<std::string
                                                    const Catalogue& catalogue,
                                                    const ImportOptions& options) {
   if (m_format == nullptr) {
-    auto table = std::make_unique<TableReader>(std::move(m_source), required);
+    auto table =
+        std::make_unique<TableReader>(std::move(m_source), required, options.instead_of_shape);
     for (const std::string& reading : table->renamings())
       options.warn(fmt::format("{}: {}", m_name, reading));
     return table;
   }
   const std::vector<std::string> names = columns();
+  const bool holds_operations =
+      std::ranges::count(names, "op") > 0 && !options.instead_of_shape.empty();
   for (const std::string_view name : required) {
-    if (std::ranges::find(names, name) == names.end())
+    if (std::ranges::count(names, name) == 0 && !holds_operations)
       throw InputError(fmt::format("{} is {} ({}), and has no column {}: see 'gemmcast import'",
                                    m_name, to_string(kind()), format_name(), name));
   }
@@ -166,7 +169,8 @@ std::unique_ptr<TableReader> ForeignFile::as_table(const std::vector<std::string
     if (text.size() > std::size_t{1} << 30U)
       throw InputError("its rows take over 1 GiB: convert it with 'gemmcast import' first");
   });
-  auto table = std::make_unique<TableReader>(m_name, std::move(text), required);
+  auto table = std::make_unique<TableReader>(std::make_unique<TextSource>(m_name, std::move(text)),
+                                             required, options.instead_of_shape);
   table->take_lines_from("x_line");
   return table;
 }
@@ -179,7 +183,8 @@ ImportOptions import_options_of(const ReadOptions& options) {
       .dtype = options.dtype_was_given ? std::optional(options.defaults.gemm.dtype) : std::nullopt,
       .regime = options.regime_was_given ? std::optional(options.defaults.regime) : std::nullopt,
       .allows_no_device = options.on_default_device,
-      .warn = options.warn};
+      .warn = options.warn,
+      .instead_of_shape = options.operations.marks};
 }
 
 std::unique_ptr<TableReader> open_shapes(const std::string& path, const Catalogue& catalogue,

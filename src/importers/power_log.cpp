@@ -1,12 +1,13 @@
 #include "power_log.hpp"
 
+#include <date/date.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <cmath>
 #include <numeric>
+#include <sstream>
 
 namespace gemmcast::importers {
 namespace {
@@ -33,45 +34,35 @@ std::size_t gpus_in_turn(const std::vector<double>& times_s) {
   return 1;
 }
 
+std::optional<double> parse_minute_s(const std::string& text) {
+  for (const char* format : {"%Y/%m/%d %R", "%F %R", "%FT%R", "%Y%m%d %R"}) {
+    date::sys_seconds time{};
+    std::istringstream stream(text);
+    if (stream >> date::parse(format, time) && time >= date::sys_seconds{})
+      return static_cast<double>(time.time_since_epoch().count());
+  }
+  std::chrono::seconds since_midnight{};
+  std::istringstream stream(text);
+  if (text.size() > 5 || !(stream >> date::parse("%R", since_midnight))) return std::nullopt;
+  return static_cast<double>(since_midnight.count());
+}
+
 }  // namespace
 
 std::optional<double> parse_time_s(std::string_view text) {
   text = trim(text);
   const std::size_t colon = text.find(':');
-  if (colon == std::string_view::npos) return loose_number(text);
-  // Runs of digits: up to three of the date, then hours, minutes and seconds.
-  std::array<std::int64_t, 6> parts{};
-  std::size_t count = 0;
-  std::size_t date_parts = 0;
-  std::size_t at = 0;
-  for (; count < parts.size() && (count < 3 || at <= colon || count < date_parts + 3); ++at) {
-    const std::size_t start = at;
-    for (; at < text.size() && at - start < 9 && text[at] >= '0' && text[at] <= '9'; ++at)
-      parts[count] = 10 * parts[count] + (text[at] - '0');
-    if (at == start) return std::nullopt;
-    if (at == colon) date_parts = count;
-    ++count;
-    while (at + 1 < text.size() && text[at] == ' ' && text[at + 1] == ' ') ++at;
-    if (at >= colon && count == date_parts + 3) break;
-  }
-  if (count != date_parts + 3 || date_parts == 2) return std::nullopt;
-  double seconds = static_cast<double>(3600 * parts[date_parts] + 60 * parts[date_parts + 1] +
-                                       parts[date_parts + 2]);
-  if (at < text.size() && (text[at] == '.' || text[at] == ',')) {
-    double place = 0.1;
-    for (++at; at < text.size() && text[at] >= '0' && text[at] <= '9'; ++at, place /= 10)
-      seconds += place * (text[at] - '0');
-  }
-  if (has(text.substr(std::min(at, text.size())), "M")) return std::nullopt;  // AM and PM.
-  if (date_parts == 0) return seconds;
-  if (date_parts == 1) parts = {parts[0] / 10000, parts[0] / 100 % 100, parts[0] % 100};
-  if (parts[0] < 1970 || parts[0] > 9999 || parts[1] > 12 || parts[2] > 31) return std::nullopt;
-  const std::chrono::year_month_day date{std::chrono::year(static_cast<int>(parts[0])),
-                                         std::chrono::month(static_cast<unsigned>(parts[1])),
-                                         std::chrono::day(static_cast<unsigned>(parts[2]))};
-  if (!date.ok()) return std::nullopt;
-  return seconds +
-         kDayS * static_cast<double>(std::chrono::sys_days(date).time_since_epoch().count());
+  if (colon == text.npos) return loose_number(text);
+  const std::size_t last_colon = text.find(':', colon + 1);
+  if (last_colon == text.npos || has(text, "M")) return std::nullopt;  // AM and PM.
+  // Parsing a date takes longer than all the rest of a line, and most lines repeat their minute.
+  thread_local std::pair<std::string, std::optional<double>> minute;
+  if (const std::string_view start = text.substr(0, last_colon); start != minute.first)
+    minute = {std::string(start), parse_minute_s(std::string(start))};
+  text.remove_prefix(last_colon + 1);
+  const std::optional<double> seconds =
+      loose_number(text.substr(0, text.find_first_not_of("0123456789.,")));
+  return minute.second && seconds ? std::optional(*minute.second + *seconds) : std::nullopt;
 }
 
 void PowerLog::add(const PowerSample& sample) {

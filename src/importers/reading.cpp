@@ -115,13 +115,6 @@ bool has_cells(std::string_view line, std::initializer_list<std::string_view> na
       names, [&](std::string_view name) { return std::ranges::find(cells, name) != cells.end(); });
 }
 
-std::optional<double> loose_number(std::string_view text) {
-  if (const auto number = parse_number(text)) return number;
-  std::string pointed(text);
-  std::ranges::replace(pointed, ',', '.');
-  return parse_number(pointed);
-}
-
 std::optional<std::int64_t> whole_number(std::string_view text) {
   const std::optional<double> number = parse_number(text);
   if (!number || *number < 0 || *number > 0x1p53 || *number != std::floor(*number))

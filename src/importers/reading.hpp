@@ -5,6 +5,7 @@
 #include <map>
 #include <span>
 
+#include "data/numbers.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
 #include "gemmcast/importers/import.hpp"
@@ -113,9 +114,6 @@ std::vector<std::string_view> words_of(std::string_view line);
 std::vector<std::string> cells_of(std::string_view line);
 
 bool has_cells(std::string_view line, std::initializer_list<std::string_view> names);
-
-/// Allows a decimal comma.
-std::optional<double> loose_number(std::string_view text);
 
 /// A whole number from 0 up; empty for anything else.
 std::optional<std::int64_t> whole_number(std::string_view text);

@@ -83,52 +83,91 @@ Constants starting_constants(const Query& query) {
                                  chip.warp_size == 32 && !chip.tensor_core_dtypes.empty() &&
                                  sm_width(query) > 1.9;
   Constants constants{
+      // The shortest kernels in a graph take about this long.
       .launch_us = 2,
+      // A second small kernel.
       .quantize_launch_us = 2.5,
+      // It reads twice, to find the scale and to narrow.
       .quantize_bandwidth_share = 0.6,
+      // Large GEMMs at a fixed clock come this near the peak.
       .math_efficiency = fills_issue_slots ? 0.82 : 0.97,
+      // Asynchronous loads need fewer instructions beside the arithmetic.
       .small_tile_cost = is_async    ? 0.1
                          : is_tensor ? 0.3
                                      : 0.15,
+      // A barrier and a load from shared memory; less where warps specialise.
       .step_cycles = is_async    ? 60.0
                      : is_tensor ? 150.0
                                  : 30.0,
+      // About two trips to DRAM.
       .block_cycles = 1000,
+      // These two are loose bounds, for training to pull in.
       .sm_bytes_per_cycle = 150,
       .l2_bytes_per_cycle = 200,
+      // Tensor kernels reorder C through shared memory.
       .store_bytes_per_cycle = is_tensor ? 8.0 : 30.0,
+      // Most of the writes overlap other blocks.
       .store_burst_cost = 0.15,
+      // Waves drift apart only in part.
       .store_burst_kept = 0.4,
+      // Each generation has widened arithmetic more than its loads.
       .bandwidth_exponent = 0.6,
+      // Reading C costs what writing it does.
       .beta_cost = 1,
+      // Persistent kernels share out the last wave.
       .last_wave_cost = is_async ? 0.3 : 0.75,
+      // One more launch.
       .split_k_us = 3,
+      // Libraries rarely cut k finer.
       .most_split_k = 32,
+      // No gain is assumed.
       .gemv_step_share = 1,
+      // Libraries mostly suit the tile to the shape.
       .default_tile_pull = query.gemm.dtype == Dtype::fp64 ? 0.002 : 0.05,
+      // No layout is assumed slower.
       .a_column_major_cost = 1,
       .b_row_major_cost = 1,
+      // Tensor kernels fall back to narrow loads; others barely notice.
       .misaligned_math_cost = is_tensor ? 0.5 : 0.02,
       .misaligned_load_cost = is_tensor ? 1.0 : 0.1,
       .misaligned_store_cost = is_tensor ? 1.0 : 0.2,
+      // Pipelining hides most of it.
       .exposed_share = 0.3,
+      // Small, as several stages are in flight.
       .miss_stall_cost = 0.15,
+      // What a plain copy reaches.
       .dram_efficiency = 0.87,
+      // A trip or two before the stream flows.
       .dram_latency_us = 1,
+      // A write counts as a read.
       .dram_write_cost = 1,
+      // The ideal order is assumed.
       .dram_reread_cost = 1,
+      // The other operand streams through the rest.
       .l2_panel_share = 0.5,
+      // C is written once, and not read again.
       .l2_output_weight = 0.2,
+      // Partitions, which copy lines, blur the edge.
       .l2_sharpness = chip.l2_partitions > 1 ? 6.0 : 25.0,
+      // Most public loops behave as if over six copies.
       .l2_resident_share = chip.l2_partitions > 1 ? 0.2 : 0.18,
+      // So that a large GEMM draws about the limit.
       .math_nj_per_cycle = is_tensor ? 2.7 : 2.0,
+      // Zeros switch few transistors.
       .padding_energy_share = is_tensor ? 0.3 : 0.7,
+      // Wider units share their operands.
       .width_exponent = 0.5,
+      // Wires shrink less than logic.
       .process_exponent = is_tensor ? 0.2 : 0.7,
+      // Tens of watts for a board whose clock runs.
       .awake_nj_per_cycle = 0.25,
+      // A tenth of a trip to HBM.
       .l2_pj_per_byte = 5,
+      // GDDR drives longer wires than HBM.
       .dram_pj_per_byte = chip.has_gddr ? 100.0 : 50.0,
+      // The limit holds an average, not a peak.
       .limit_overshoot = 0.4,
+      // Benchmarks of longer kernels also loop for longer.
       .limit_response_ms = 1,
   };
   switch (query.regime) {
@@ -142,19 +181,14 @@ Constants starting_constants(const Query& query) {
   }
   // Shared memory serves a quarter of the fp32 lanes, and two barriers take their share.
   if (query.kernel.thread_per_output) constants.math_efficiency = 0.15;
-  if (chip.is_cpu) set_cpu_starting_values(query, constants);
+  if (!chip.is_cpu) return constants;
+  const CpuConstants own = starting_cpu_constants(query);
+  for (const CpuConstantInfo& info : cpu_constant_infos()) constants.*info.slot = own.*info.member;
   return constants;
 }
 
 Constants shifted(Constants constants, const ConstantOffsets& offsets) {
-  for (std::size_t index = 0; index < kConstantCount; ++index) {
-    const ConstantInfo& info = constant_infos()[index];
-    double& value = constants.*info.member;
-    // The bound keeps every term finite, whatever a fit or a file holds.
-    const double scaled = value * std::exp(std::clamp(offsets[index], -10.0, 10.0));
-    value = info.is_share ? scaled / (1 - value + scaled) : scaled;
-  }
-  return constants;
+  return shifted_by(constants, constant_infos(), offsets);
 }
 
 }  // namespace gemmcast::physics

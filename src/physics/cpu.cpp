@@ -23,35 +23,7 @@ Tile cache_block(const Query& query) {
 
 }  // namespace
 
-void set_cpu_starting_values(const Query& query, Constants& c) {
-  const bool is_plain = query.kernel.thread_per_output;
-  c.launch_us = query.regime == Regime::call ? 0.2 : 0.15;
-  c.split_k_us = 1.5;  // Waking the other threads, and waiting for them.
-  c.math_efficiency = is_plain ? 0.1 : 0.95;
-  c.small_tile_cost = 0.1;                   // A register block with few rows or columns.
-  c.block_cycles = is_plain ? 25 : 15;       // For each register block, or pair of tiles.
-  c.step_cycles = 4;                         // For each run of elements that is packed.
-  c.sm_bytes_per_cycle = is_plain ? 3 : 16;  // Packing B from L2.
-  c.l2_bytes_per_cycle = 40;                 // Bringing in A, once for each block of columns.
-  c.store_bytes_per_cycle = 40;              // Updating C, once for each step along k.
-  c.miss_stall_cost = 0.04;                  // Cycles for a byte that comes from the shared cache.
-  c.last_wave_cost = 0.5;
-  c.gemv_step_share = 0.7;       // What is left of packing when one side is a few rows or columns.
-  c.misaligned_math_cost = 0.5;  // The share of padding lanes that costs time.
-  c.misaligned_load_cost = 0.1;  // Rows a multiple of 4 KiB apart, which share cache sets.
-  c.exposed_share = 0.5;
-  c.dram_efficiency = 0.8;
-  c.bandwidth_exponent = 0.5;  // How the bandwidth reached grows with the share of cores in use.
-  c.l2_panel_share = 0.5;      // Of a core's own L2, what operands may fill and stay.
-  c.l2_resident_share = query.regime == Regime::cold ? 0.0001 : 0.5;
-  c.l2_output_weight = 1;
-  c.l2_sharpness = 2.5;
-  c.awake_nj_per_cycle = 5 + 0.6 * query.device->sm_count;  // The whole package.
-  c.math_nj_per_cycle = 2;
-  c.dram_pj_per_byte = 100;
-}
-
-Estimate estimate_on_cpu(const Query& query, const Constants& c) {
+Estimate estimate_on_cpu(const Query& query, const CpuConstants& c) {
   const Gemm& gemm = query.gemm;
   const Device& device = *query.device;
   const auto m = static_cast<double>(gemm.m);
@@ -80,37 +52,37 @@ Estimate estimate_on_cpu(const Query& query, const Constants& c) {
 
   Schedule schedule{.tile = block};
   schedule.padded_operations = gemm.operations() * (1 + padding);
-  schedule.math_cycles = gemm.operations() * (1 + c.misaligned_math_cost * padding) *
-                         (1 + c.small_tile_cost * narrowness) /
+  schedule.math_cycles = gemm.operations() * (1 + c.padding_lane_cost * padding) *
+                         (1 + c.narrow_block_cost * narrowness) /
                          (operations_per_cycle * c.math_efficiency);
 
   const double b_passes = std::ceil(m / block.m);
   const double a_passes = std::ceil(n / block.n);
   const auto set_conflicts = [&](double leading) {
-    return std::fmod(leading * bytes, 4096) == 0 ? 1 + c.misaligned_load_cost : 1;
+    return std::fmod(leading * bytes, 4096) == 0 ? 1 + c.set_conflict_cost : 1;
   };
-  const double thinness = std::lerp(1.0, c.gemv_step_share, 8 / (7 + std::min(m, n)));
+  const double thinness = std::lerp(1.0, c.thin_packing_share, 8 / (7 + std::min(m, n)));
   const double b_cycles =
-      gemm.b_bytes() * b_passes / c.sm_bytes_per_cycle *
+      gemm.b_bytes() * b_passes / c.pack_b_bytes_per_cycle *
       (gemm.b_is_row_major() ? c.b_row_major_cost * set_conflicts(n) : set_conflicts(k));
   const double a_cycles =
-      gemm.a_bytes() * a_passes / c.l2_bytes_per_cycle *
+      gemm.a_bytes() * a_passes / c.load_a_bytes_per_cycle *
       (gemm.a_is_row_major() ? set_conflicts(k) : c.a_column_major_cost * set_conflicts(m));
   const double c_traffic = gemm.c_bytes() * (steps + (gemm.beta != 0 ? c.beta_cost : 0));
-  const double held_bytes = gemm.a_bytes() + gemm.b_bytes() + c.l2_output_weight * gemm.c_bytes();
+  const double held_bytes = gemm.a_bytes() + gemm.b_bytes() + c.output_weight * gemm.c_bytes();
   schedule.l2_bytes = gemm.a_bytes() * a_passes + gemm.b_bytes() * b_passes + c_traffic;
   const double beyond_own_l2 = overflow_share(
-      held_bytes / threads, c.l2_panel_share * device.smem_per_sm_kib * 1024, c.l2_sharpness);
-  schedule.load_cycles = thinness * (a_cycles + b_cycles) + c_traffic / c.store_bytes_per_cycle +
-                         beyond_own_l2 * c.miss_stall_cost * gemm.compulsory_bytes();
-  schedule.waiting_cycles =
-      steps * (register_blocks * c.block_cycles + (is_plain ? 0 : (m + n) * batch * c.step_cycles));
+      held_bytes / threads, c.own_cache_share * device.smem_per_sm_kib * 1024, c.cache_sharpness);
+  schedule.load_cycles = thinness * (a_cycles + b_cycles) + c_traffic / c.update_c_bytes_per_cycle +
+                         beyond_own_l2 * c.shared_cache_cycles_per_byte * gemm.compulsory_bytes();
+  schedule.waiting_cycles = steps * (register_blocks * c.register_block_cycles +
+                                     (is_plain ? 0 : (m + n) * batch * c.pack_run_cycles));
 
   // Threads share out whole blocks when the tile is given, and else whole register blocks.
   schedule.blocks = query.kernel.has_tile() ? b_passes * a_passes * batch : register_blocks;
   const double even_share = schedule.blocks / threads;
   const double turns =
-      std::max(1.0, std::lerp(even_share, std::ceil(even_share), c.last_wave_cost));
+      std::max(1.0, std::lerp(even_share, std::ceil(even_share), c.uneven_share_cost));
   const double busiest_share = turns / schedule.blocks;
   schedule.cycles =
       (schedule.math_cycles + schedule.load_cycles + schedule.waiting_cycles) * busiest_share;
@@ -121,19 +93,19 @@ Estimate estimate_on_cpu(const Query& query, const Constants& c) {
   schedule.blocks = std::min(schedule.blocks, threads);
 
   Estimate result{.clock_mhz = device.boost_mhz, .schedule = schedule};
-  result.launch_ms = (c.launch_us + c.split_k_us * std::log2(threads)) * 1e-3;
+  result.launch_ms = (c.call_us + c.wake_us * std::log2(threads)) * 1e-3;
   result.core_ms = schedule.cycles / cycles_per_ms;
   result.dram_bytes =
-      overflow_share(held_bytes, c.l2_resident_share * device.l2_bytes(), c.l2_sharpness) *
+      overflow_share(held_bytes, c.shared_cache_share * device.l2_bytes(), c.cache_sharpness) *
       (gemm.compulsory_bytes() + c.dram_write_cost * gemm.c_bytes());
   result.dram_ms = result.dram_bytes / (device.memory_gb_s * 1e6 * c.dram_efficiency *
-                                        std::pow(threads / device.sm_count, c.bandwidth_exponent));
+                                        std::pow(threads / device.sm_count, c.core_share_exponent));
   result.runtime_ms = std::max(result.launch_ms + std::max(result.core_ms, result.dram_ms) +
                                    c.exposed_share * std::min(result.core_ms, result.dram_ms),
                                fastest_possible_ms(query));
-  const double energy_mj = c.math_nj_per_cycle * schedule.cycles * schedule.blocks * 1e-6 +
+  const double energy_mj = c.core_nj_per_cycle * schedule.cycles * schedule.blocks * 1e-6 +
                            c.dram_pj_per_byte * result.dram_bytes * 1e-9;
-  result.unlimited_power_w = device.idle_w + c.awake_nj_per_cycle * device.boost_mhz * 1e-3 +
+  result.unlimited_power_w = device.idle_w + c.package_nj_per_cycle * device.boost_mhz * 1e-3 +
                              energy_mj / result.runtime_ms;
   result.power_w = std::min(result.unlimited_power_w, query.limit_w());
   result.bound = result.launch_ms > std::max(result.core_ms, result.dram_ms) ? Bound::launch

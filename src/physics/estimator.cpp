@@ -55,7 +55,11 @@ Estimator::Estimator(const Query& like, const Constants& constants)
 
 Estimate Estimator::estimate(const Query& query) const {
   const Constants& c = m_constants;
-  if (!m_scheduler) return estimate_on_cpu(query, c);
+  if (!m_scheduler) {
+    CpuConstants own{};
+    for (const CpuConstantInfo& info : cpu_constant_infos()) own.*info.member = c.*info.slot;
+    return estimate_on_cpu(query, own);
+  }
   Estimate result{.launch_ms = c.launch_us * 1e-3, .schedule = m_scheduler->schedule(query)};
   const DramTraffic dram = dram_traffic(query, c);
   const DramTraffic quantize = quantize_traffic(query, c);

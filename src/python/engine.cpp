@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "commands.hpp"
 #include "gemmcast/backends/local.hpp"
+#include "gemmcast/core/error.hpp"
 
 namespace gemmcast::python {
 namespace {
@@ -30,60 +30,32 @@ class CallLauncher final : public measure::Launcher {
   double m_took_ms = 0;
 };
 
-cli::Arguments arguments_of(const std::vector<std::string>& words, const Model& model) {
-  std::optional<cli::Arguments> arguments = cli::parse_arguments(words);
-  if (!arguments) throw InputError("--help is for the command line");
-  arguments->loaded_model = &model;
-  return std::move(*arguments);
-}
-
 }  // namespace
 
-Engine::Engine(const std::string& name)
-    : m_own_model(name == "built-in"
-                      ? std::nullopt
-                      : std::optional(name == "physics" ? Model{} : load_model(name))),
-      m_model(m_own_model ? *m_own_model : built_in_model()) {
-  adopt_devices();
-}
-
-Engine::Engine(Model model) : m_own_model(std::move(model)), m_model(*m_own_model) {
-  adopt_devices();
-}
-
-void Engine::adopt_devices() {
-  m_catalogue.set_prober(probe_local_device);
-  for (const DeviceFields& fields : m_model.devices) m_catalogue.adopt(fields);
-}
-
-std::string Engine::find_device(const std::string& name) {
-  const std::lock_guard lock(m_catalogue_mutex);
-  if (!m_catalogue.is_path(name)) return m_catalogue.find(name).device->name;
-  const auto added = importers::add_any_device_file(m_catalogue, name, {.warn = cli::warn});
-  if (added.size() > 1) throw InputError(name + " describes several devices");
-  return added.front()->name;
-}
-
-Templates Engine::templates(std::string table_text) {
-  const std::lock_guard lock(m_catalogue_mutex);
-  TableReader table("the arguments", std::move(table_text), {"m", "n", "k"});
-  const ReadOptions options;
-  QueryReader reader(table, m_catalogue, options);
+Templates Engine::templates(const QuerySettings& settings,
+                            const std::optional<std::string>& variants, const Listener& listener) {
+  const std::lock_guard lock(m_finder_mutex);
+  m_finder.options().listener.warn = listener.warn;
+  const ReadOptions options = m_finder.read_options(settings);
+  if (!variants) return {{options.defaults}, {false}};
+  TableReader table("the frame", *variants, {});
+  QueryReader reader(table, m_finder.catalogue(), options);
   Templates result;
   while (table.next()) {
-    // Each row is 1x2x1, which shows whether it was mirrored.
-    result.is_mirrored.push_back(result.queries.emplace_back(reader.read()).gemm.m == 2);
+    result.queries.push_back(reader.read_without_sizes());
+    result.is_mirrored.push_back(reader.is_mirrored());
   }
   return result;
 }
 
 void Engine::predict(const Templates& templates, const Sizes& sizes, std::size_t rows,
-                     double* numbers, std::uint8_t* labels) {
+                     double* numbers, std::uint8_t* labels, const Listener& listener) {
   constexpr std::size_t kChunkRows = 4096;
   // A second thread does not wait for the first one's predictor.
   const std::unique_lock lock(m_predictor_mutex, std::try_to_lock);
   std::optional<Predictor> spare;
-  Predictor& predictor = lock ? m_predictor : spare.emplace(m_model);
+  std::optional<Predictor>& own = lock ? m_predictor : spare;
+  Predictor& predictor = own ? *own : own.emplace(model());
   std::vector<Query> queries;
   std::vector<std::size_t> held(std::min(rows, kChunkRows), SIZE_MAX);
   for (std::size_t first = 0; first < rows; first += kChunkRows) {
@@ -125,36 +97,7 @@ void Engine::predict(const Templates& templates, const Sizes& sizes, std::size_t
     }
   }
   if (rows != 1) return;
-  for (const std::string& warning : warnings_for(queries.front())) cli::warn(warning);
-}
-
-std::string Engine::answer(const std::vector<std::string>& words) {
-  const cli::Arguments arguments = arguments_of(words, m_model);
-  cli::Setup setup(arguments);
-  return cli::answer_of(arguments, setup).value().render(setup.format());
-}
-
-std::unique_ptr<Engine> Engine::learn(const std::vector<std::string>& words,
-                                      const std::vector<TableSource>& sources) {
-  const cli::Arguments arguments = arguments_of(words, m_model);
-  const cli::Setup setup(arguments);
-  const TrainOptions options = setup.train_options();
-  std::vector<Measurement> rows;
-  for (const TableSource& source : sources) {
-    importers::ForeignFile file(source.is_text
-                                    ? std::make_unique<TextSource>("the frame", source.content)
-                                    : std::make_unique<TextSource>(source.content));
-    const auto table = file.as_table({"m", "n", "k", "runtime_ms"}, setup.catalogue(),
-                                     importers::import_options_of(setup.read_options()));
-    std::ranges::move(read_measurements(*table, setup.catalogue(), setup.read_options()),
-                      std::back_inserter(rows));
-  }
-  if (rows.empty()) throw InputError("there are no rows to work on");
-  if (options.preset == Preset::paper) rows = paper_rows(std::move(rows));
-  Trained trained = arguments.command == "train" ? train(all_of(rows), options)
-                                                 : calibrate(m_model, all_of(rows), options);
-  for (const Finding& finding : trained.findings) cli::warn(describe(finding));
-  return std::make_unique<Engine>(std::move(trained.model));
+  for (const std::string& warning : warnings_for(queries.front())) listener.warn(warning);
 }
 
 measure::PointResult time_calls(const std::function<void(std::size_t)>& run,

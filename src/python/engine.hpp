@@ -7,7 +7,7 @@
 #include <mutex>
 #include <span>
 
-#include "gemmcast/gemmcast.hpp"
+#include "gemmcast/app/session.hpp"
 #include "gemmcast/measure/protocol.hpp"
 
 namespace gemmcast::python {
@@ -24,44 +24,37 @@ struct Sizes {
   std::span<const std::int64_t> which, m, n, k, batch;
 };
 
-/// A table, by path or as its text.
-struct TableSource {
-  bool is_text = false;
-  std::string content;
-};
-
-/// A model, with its devices.
+/// A Session that threads may share.
 class Engine {
  public:
   static constexpr std::size_t kNumbers = 11;
   static constexpr std::size_t kLabels = 3;
 
-  /// A path, `built-in` or `physics`.
-  explicit Engine(const std::string& name);
-  explicit Engine(Model model);
+  explicit Engine(Session session) : m_session(unheard(std::move(session))) {}
 
-  /// Takes a name or a device file, and gives the catalogue's name.
-  std::string find_device(const std::string& name);
-  /// One for each row of a table of the measurement file's columns.
-  Templates templates(std::string table);
+  /// A copy for one call.
+  [[nodiscard]] Session session() const { return m_session; }
+  [[nodiscard]] const Model& model() const { return m_session.model(); }
   /// Fills `kNumbers` and `kLabels` rows of `rows` values each. What is unknown is NaN.
   void predict(const Templates& templates, const Sizes& sizes, std::size_t rows, double* numbers,
-               std::uint8_t* labels);
-  /// The JSON or text of `tune`, `network` or `compare`.
-  std::string answer(const std::vector<std::string>& words);
-  /// `words` are those of `train` or `calibrate`.
-  std::unique_ptr<Engine> learn(const std::vector<std::string>& words,
-                                const std::vector<TableSource>& sources);
-  void save(const std::string& path) const { save_model(m_model, path); }
+               std::uint8_t* labels, const Listener& listener);
+
+  /// One for each row of `variants`, a frame's distinct columns other than its sizes; or else one.
+  Templates templates(const QuerySettings& settings, const std::optional<std::string>& variants,
+                      const Listener& listener);
 
  private:
-  void adopt_devices();
+  /// A listener lives only as long as its call.
+  static Session unheard(Session session) {
+    session.options().listener = {};
+    return session;
+  }
 
-  std::optional<Model> m_own_model;
-  const Model& m_model;
-  Catalogue m_catalogue;
-  std::mutex m_catalogue_mutex;
-  Predictor m_predictor{m_model};
+  const Session m_session;
+  /// It keeps the devices that it has read, by which the predictor knows its contexts.
+  Session m_finder = m_session;
+  std::mutex m_finder_mutex;
+  std::optional<Predictor> m_predictor;
   std::mutex m_predictor_mutex;
 };
 

@@ -9,8 +9,12 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include "app/form.hpp"
 #include "engine.hpp"
-#include "messages.hpp"
+#include "gemmcast/core/error.hpp"
+#include "gemmcast/core/text.hpp"
+#include "gemmcast/data/text_source.hpp"
+#include "gemmcast/model/model_file.hpp"
 
 namespace {
 
@@ -24,16 +28,112 @@ using Block = nb::ndarray<Value, nb::shape<Height, -1>, nb::c_contig, nb::device
 
 /// Runs the work without the GIL, and passes its warnings to Python.
 auto released(const auto& work) {
-  const cli::CapturedNotes captured;
+  std::vector<std::string> warnings;
   auto result = [&] {
     const nb::gil_scoped_release release;
-    return work();
+    return work(Listener{.warn = [&](const std::string& text) { warnings.push_back(text); }});
   }();
-  for (const auto& note : captured.notes()) {
-    if (note.is_warning && PyErr_WarnFormat(PyExc_UserWarning, 3, "%s", note.text.c_str()) != 0)
+  for (const std::string& text : warnings) {
+    if (PyErr_WarnFormat(PyExc_UserWarning, 3, "%s", printable(text).c_str()) != 0)
       throw nb::python_error();
   }
   return result;
+}
+
+app::Value value_of(nb::handle object) {
+  if (nb::isinstance<nb::bool_>(object)) return {nb::cast<bool>(object)};
+  if (std::int64_t count = 0; nb::isinstance<nb::int_>(object) && nb::try_cast(object, count))
+    return {count};
+  if (nb::isinstance<nb::float_>(object)) return {nb::cast<double>(object)};
+  if (!nb::isinstance<nb::list>(object)) return {nb::cast<std::string>(nb::str(object))};
+  std::vector<app::Value> items;
+  for (const nb::handle item : object) items.push_back(value_of(item));
+  return {items};
+}
+
+std::unique_ptr<app::Form> form_of(const std::string& command, const nb::dict& fields) {
+  auto form = std::make_unique<app::Form>(command);
+  for (const auto& [name, value] : fields) form->set(nb::cast<std::string>(name), value_of(value));
+  return form;
+}
+
+/// Runs the work on a session of its own, without the GIL.
+auto in_session(const Engine& engine, const app::Form& form, const auto& work) {
+  return released([&](const Listener& listener) {
+    const AssumedEncoding encoding(form.encoding);
+    Session session = engine.session();
+    session.options().listener = listener;
+    session.add_devices(form.options.device_files);
+    return work(session);
+  });
+}
+
+nb::object object_of(const Cell& cell) {
+  return std::visit(
+      []<typename Held>(const Held& held) -> nb::object {
+        if constexpr (std::is_same_v<Held, std::monostate>) {
+          return nb::none();
+        } else if constexpr (std::is_same_v<Held, Verbatim>) {
+          return held.text.empty() ? nb::none() : nb::cast(std::string(held.text));
+        } else {
+          return nb::cast(held);
+        }
+      },
+      cell);
+}
+
+/// Every row has every column.
+nb::list rows_of(const app::Records& records) {
+  const Table table = app::table_of("", records);
+  nb::list rows;
+  for (std::size_t at = 0; at < records.size(); ++at) {
+    const nb::dict row;
+    for (std::size_t column = 0; column < table.columns.size(); ++column)
+      row[table.columns[column].c_str()] = object_of(table.rows[at][column]);
+    for (const Table& detail : records[at].details)
+      row[detail.name.c_str()] = rows_of(app::records_of(detail));
+    rows.append(row);
+  }
+  return rows;
+}
+
+nb::list answer(const Engine& engine, const std::string& command, const nb::dict& fields) {
+  const auto form = form_of(command, fields);
+  return rows_of(in_session(engine, *form,
+                            [&](Session& session) { return app::answer(session, form->request); }));
+}
+
+std::string workload_json(const Engine& engine, const nb::dict& fields) {
+  const auto form = form_of("network", fields);
+  return in_session(engine, *form, [&](Session& session) {
+    return to_json(session.network(std::get<NetworkRequest>(form->request)).workload);
+  });
+}
+
+/// The prediction's columns alone.
+nb::list predict_table(const Engine& engine, const nb::dict& fields, const std::string& text) {
+  const auto form = form_of("predict", fields);
+  return rows_of(in_session(engine, *form, [&](Session& session) {
+    Table table{"", app::prediction_columns(false), {}};
+    std::ptrdiff_t first = 0;
+    const RowSink sink{[&](const auto& columns) {
+                         first = std::ranges::find(columns, table.columns[0]) - columns.begin();
+                       },
+                       [&](const Row& row) {
+                         table.rows.emplace_back(row.begin() + first,
+                                                 row.begin() + first + std::ssize(table.columns));
+                       }};
+    session.predict({"the frame", text}, std::get<PredictRequest>(form->request), sink);
+    return app::records_of(table);
+  }));
+}
+
+python::Templates templates(Engine& engine, const nb::dict& fields,
+                            const std::optional<std::string>& variants) {
+  const auto form = form_of("predict", fields);
+  return released([&](const Listener& listener) {
+    return engine.templates(std::get<PredictRequest>(form->request).settings, variants, listener);
+  });
 }
 
 void predict(Engine& engine, const python::Templates& templates, const std::vector<Column>& columns,
@@ -46,18 +146,31 @@ void predict(Engine& engine, const python::Templates& templates, const std::vect
     return std::span(columns[at].data(), columns[at].size());
   };
   const python::Sizes sizes{column(0), column(1), column(2), column(3), column(4)};
-  released([&] {
-    engine.predict(templates, sizes, rows, numbers.data(), labels.data());
+  released([&](const Listener& listener) {
+    engine.predict(templates, sizes, rows, numbers.data(), labels.data(), listener);
     return true;
   });
 }
 
-std::unique_ptr<Engine> learn(Engine& engine, const std::vector<std::string>& words,
-                              const std::vector<std::pair<bool, std::string>>& tables) {
-  std::vector<python::TableSource> sources;
-  sources.reserve(tables.size());
-  for (const auto& [is_text, content] : tables) sources.push_back({is_text, content});
-  return released([&] { return engine.learn(words, sources); });
+std::unique_ptr<Engine> learn(
+    const Engine& engine, const std::string& command, const nb::dict& fields,
+    const std::vector<std::pair<std::string, std::optional<std::string>>>& tables) {
+  const auto form = form_of(command, fields);
+  auto* calibration = std::get_if<CalibrateRequest>(&form->request);
+  TrainRequest& request =
+      calibration != nullptr ? calibration->training : std::get<TrainRequest>(form->request);
+  for (const auto& [name, text] : tables) request.tables.push_back({name, text});
+  return in_session(engine, *form, [&](Session& session) {
+    TrainResult result =
+        calibration != nullptr ? session.calibrate(*calibration) : session.train(request);
+    return std::make_unique<Engine>(Session(std::move(result.trained.model)));
+  });
+}
+
+std::unique_ptr<Engine> load(const std::string& name) {
+  return released([&](const Listener& listener) {
+    return std::make_unique<Engine>(Session({.model = name, .listener = listener}));
+  });
 }
 
 nb::dict time_calls(const std::function<void(std::size_t)>& run, const std::string& device,
@@ -85,20 +198,21 @@ NB_MODULE(_core, module) {
   module.attr("__version__") = GEMMCAST_VERSION;
   const nb::exception<InputError> input_error(module, "InputError", PyExc_ValueError);
   const nb::exception<OperationError> operation_error(module, "OperationError", PyExc_RuntimeError);
-  const nb::class_<python::Templates> templates(module, "Templates");
+  const nb::class_<python::Templates> templates_type(module, "Templates");
   nb::class_<Engine>(module, "Engine")
-      .def(nb::init<const std::string&>())
-      .def("find_device",
-           [](Engine& engine, const std::string& name) {
-             return released([&] { return engine.find_device(name); });
-           })
-      .def("templates", &Engine::templates, nb::call_guard<nb::gil_scoped_release>())
+      .def("templates", templates, nb::arg(), nb::arg().none())
       .def("predict", predict)
-      .def("answer",
-           [](Engine& engine, const std::vector<std::string>& words) {
-             return released([&] { return engine.answer(words); });
-           })
+      .def("predict_table", predict_table)
+      .def("answer", answer)
+      .def("workload_json", workload_json)
       .def("learn", learn)
-      .def("save", &Engine::save, nb::call_guard<nb::gil_scoped_release>());
+      .def(
+          "save",
+          [](const Engine& engine, const std::string& path) { save_model(engine.model(), path); },
+          nb::call_guard<nb::gil_scoped_release>());
+  module.def("load", load);
+  module.def("has_field", [](const std::string& command, const std::string& name) {
+    return app::Form(command).find(name) != nullptr;
+  });
   module.def("time_calls", time_calls);
 }

@@ -4,7 +4,8 @@
 
 namespace gemmcast::embedded {
 
-std::string_view d3_js();
+std::string_view modules_js();
+std::string_view vega_js();
 std::string_view charts_js();
 std::string_view report_js();
 std::string_view explorer_js();

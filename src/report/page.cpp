@@ -58,27 +58,29 @@ std::string section_json(Section section) {
                      json_list(section.tables, table_json));
 }
 
-/// Users' text reaches a page only as JSON, and the scripts set it as text.
+/// Users' text reaches a page only as JSON, and the scripts set it as text. Vega compiles the
+/// charts' expressions, which hold none of it.
 std::string page(std::string_view body, std::string_view script) {
   return fmt::format(R"(<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:">
 <link rel="icon" href="data:,">
 <title>gemmcast</title>
 <style>{}</style>
 <body>
 {}
 <noscript>This page draws its charts with JavaScript.</noscript>
-<!-- D3: copyright Mike Bostock, under the BSD 3-Clause licence. -->
-<script>{}</script>
+<!-- Vega: copyright the University of Washington Interactive Data Lab, under the BSD 3-Clause licence. -->
+<script>{}{}</script>
 <script>{}</script>
 <script>{}</script>
 </body>
 </html>
 )",
-                     embedded::style_css(), body, embedded::d3_js(), embedded::charts_js(), script);
+                     embedded::style_css(), body, embedded::modules_js(), embedded::vega_js(),
+                     embedded::charts_js(), script);
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <Eigen/Core>
 #include <cmath>
 
+#include "learn/levenberg_marquardt.hpp"
+
 namespace gemmcast::system {
 namespace {
 
@@ -29,9 +31,9 @@ class SoftwareFit {
 
   Software fit() {
     const auto count = std::ssize(m_constants);
-    Eigen::VectorXd shifts = Eigen::VectorXd::Zero(count);
-    double damping = 1;
-    for (int step = 0; step < 25; ++step) {
+    Eigen::MatrixXd curvature;
+    Eigen::VectorXd slope;
+    const auto linearise = [&](const Eigen::VectorXd& shifts) {
       const Eigen::VectorXd errors = errors_at(shifts);
       Eigen::MatrixXd jacobian(errors.size(), count);
       for (Eigen::Index at = 0; at < count; ++at)
@@ -39,22 +41,20 @@ class SoftwareFit {
             (errors_at(shifts + 0.01 * Eigen::VectorXd::Unit(count, at)) - errors) / 0.01;
       const Eigen::VectorXd weights = m_weights.array() / (m_noise * softened(errors));
       const Eigen::MatrixXd weighted = weights.asDiagonal() * jacobian;
-      const Eigen::MatrixXd curvature = jacobian.transpose().lazyProduct(weighted);
-      const Eigen::VectorXd slope = weighted.transpose().lazyProduct(errors) + shifts;
-      const double loss = loss_of(errors, shifts);
-      double gain = 0;
-      for (int attempt = 0; attempt < 6 && !(gain > 0); ++attempt) {
-        const Eigen::VectorXd trial =
-            shifts - (curvature + (1 + damping) * Eigen::MatrixXd::Identity(count, count))
-                         .llt()
-                         .solve(slope);
-        gain = loss - loss_of(errors_at(trial), trial);
-        if (gain > 0) shifts = trial;
-        damping = gain > 0 ? damping / 3 : 1 + 5 * damping;
-      }
-      if (!(gain > 1e-3 * loss)) break;
-    }
-    errors_at(shifts);
+      curvature = jacobian.transpose().lazyProduct(weighted);
+      slope = weighted.transpose().lazyProduct(errors) + shifts;
+      return loss_of(errors, shifts);
+    };
+    const auto step = [&](const Eigen::VectorXd& /*shifts*/, double damping) -> Eigen::VectorXd {
+      return -(curvature + (1 + damping) * Eigen::MatrixXd::Identity(count, count))
+                  .llt()
+                  .solve(slope);
+    };
+    const auto loss_at = [&](const Eigen::VectorXd& shifts) {
+      return loss_of(errors_at(shifts), shifts);
+    };
+    errors_at(learn::descend<Eigen::VectorXd>(Eigen::VectorXd::Zero(count), linearise, step,
+                                              loss_at, {.most_steps = 25, .most_attempts = 6}));
     return m_software;
   }
 

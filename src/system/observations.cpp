@@ -112,8 +112,9 @@ class ObservationTable {
     // PyTorch and vLLM are what `eager` and `compiled` stand for. The rest fill in what those rows
     // do not show.
     const std::string framework = text("framework");
+    // A count of parameters says which variant of an image network ran.
     const bool is_modern = framework.empty() || framework == "vllm" || framework == "pytorch-hf" ||
-                           text("source") == "timm";
+                           (framework.starts_with("pytorch") && !note("mparams").empty());
     const auto observe = [&](Figure figure, double measured) {
       return Observation{figure,         measured,     plan, {}, is_modern ? 1 : 0.02,
                          text("source"), workload.name};

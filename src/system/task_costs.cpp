@@ -94,12 +94,12 @@ const Prediction& GemmCosts::cost(Task& task) {
   return asked.answer.prediction;
 }
 
-void GemmCosts::apply(Step& step) {
+void GemmCosts::apply(Program& program) {
   std::array<double, 3> by_basis_ms{};
   std::array<double, 3> by_power_basis_ms{};
   double total_ms = 0;
   Interval ends_ms;
-  for (Task& task : step.tasks) {
+  for (Task& task : program.tasks) {
     if (!runs_gemm(task)) {
       const bool computes =
           task.kind == Task::Kind::attention &&
@@ -120,11 +120,11 @@ void GemmCosts::apply(Step& step) {
                ends_ms.high + time_ms * interval.high / prediction.runtime_ms};
     total_ms += time_ms;
   }
-  step.log_error =
+  program.log_error =
       total_ms > 0 ? Interval{std::log(ends_ms.low / total_ms), std::log(ends_ms.high / total_ms)}
                    : Interval{-0.3, 0.3};
-  step.basis = prevailing(by_basis_ms);
-  step.power_basis = prevailing(by_power_basis_ms);
+  program.basis = prevailing(by_basis_ms);
+  program.power_basis = prevailing(by_power_basis_ms);
 }
 
 double task_ms(const Task& task, const Rates& rates, const StackConstants& c) {
@@ -165,16 +165,16 @@ double task_ms(const Task& task, const Rates& rates, const StackConstants& c) {
   return task.count * (work_ms + pages_ms + task.kernels * c.kernel_us * 1e-3);
 }
 
-StepCost cost_of(const Step& step, std::size_t operation_count, const Rates& rates,
-                 const StackConstants& c, double host_ms) {
+StepCost cost_of(const Program& program, const Rates& rates, const StackConstants& c) {
+  double host_ms = 0;
   StepCost cost;
   double filled_ms = 0;
   double bytes = 0;
-  for (const Task& task : step.tasks) {
+  for (const Task& task : program.tasks) {
     const double time_ms = task_ms(task, rates, c);
     cost.device_ms += time_ms;
     if (task.is_backward) cost.backward_ms += time_ms;
-    if (task.operation >= operation_count) cost.optimizer_ms += time_ms;
+    if (task.operation >= program.sources.size()) cost.optimizer_ms += time_ms;
     cost.energy_mj += time_ms * std::min((task.power_w - rates.idle_w) * c.power_gain,
                                          rates.limit_w - rates.idle_w);
     filled_ms += time_ms * task.fill;

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "tasks.hpp"
+#include "program.hpp"
 
 namespace gemmcast::system {
 
@@ -23,8 +23,8 @@ class GemmCosts {
   GemmCosts(Predictor& predictor, const Run& run);
 
   [[nodiscard]] const Rates& rates() const { return m_rates; }
-  /// Fills in the tasks' times and powers, and the step's error and basis.
-  void apply(Step& step);
+  /// Fills in the tasks' times and powers, and the program's error and basis.
+  void apply(Program& program);
 
  private:
   struct Asked {
@@ -58,8 +58,6 @@ struct StepCost {
   double saturated_ms = 0;
 };
 
-/// `host_ms` is work of the host's besides dispatching.
-StepCost cost_of(const Step& step, std::size_t operation_count, const Rates& rates,
-                 const StackConstants& constants, double host_ms = 0);
+StepCost cost_of(const Program& program, const Rates& rates, const StackConstants& constants);
 
 }  // namespace gemmcast::system

@@ -9,83 +9,29 @@
 #include <utility>
 
 #include "all_reduce.hpp"
+#include "data/fabric.hpp"
 #include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "gemmcast/model/model_file.hpp"
+#include "ops/registry.hpp"
 
 namespace gemmcast::system {
-namespace {
 
-constexpr std::int64_t kMostGpusPerNode = 256;
-// By generation, for one GPU in one direction.
-constexpr std::array kNvlinkGbS{0.0, 80.0, 150.0, 300.0, 450.0, 900.0};
+constexpr std::int64_t kMostGpusPerNode = Fabric::kMostGpusPerNode;
 
-std::string field_of(const Device& device, std::string_view name) {
-  const auto found = device.fields.find(name);
-  return found == device.fields.end() ? "" : found->second;
-}
-
-/// GeForce boards lack peer access, or lose it in most hosts.
-bool stages_through_host(const Device& device) {
-  const std::string& name = device.name;
-  const bool is_numbered = name.starts_with("rtx-") && name.size() > 7 && name[4] >= '2' &&
-                           name[4] <= '5' && name[6] != '0';
-  return name.starts_with("gtx-") || name.starts_with("titan-") || is_numbered;
-}
-
-}  // namespace
-
-Topology::Topology(std::string_view preset, const Device& device) : m_name(to_lower(trim(preset))) {
-  const std::string own = field_of(device, "link");
-  const int sm = device.architecture.sm_version;
-  const bool has_fabric = own.starts_with("nvlink") || own == "xgmi";
-  if (m_name == "auto" || m_name == "none")
-    m_name = device.is_cpu() || own == "unified" ? "network" : has_fabric ? "nvswitch" : "pcie";
-  m_network = {sm >= 90 ? 50.0 : sm >= 80 ? 25.0 : 12.5, 10};
-  std::string kind = m_name;
-  if (kind.ends_with("+ethernet")) {
-    kind.resize(kind.find('+'));
-    m_network = {2.5 / 8, 50};
-  }
-  int generation = 0;
-  if (kind.size() > 4 && kind.back() >= '1' && kind.back() <= '6') {
-    generation = kind.back() - '0';
-    kind.pop_back();
-  }
-  const double slot_share =
-      kind == "pcie" && generation > 0 ? std::exp2(generation + 1) / pcie_gb_s(&device) : 1;
-  const auto slot = [&](const char* type) {
-    const Link link = nominal_link(type, &device).value();
-    return Pair{{link.gb_s * slot_share, stages_through_host(device) ? 15 : link.latency_us},
-                type,
-                false,
-                stages_through_host(device)};
+Topology::Topology(std::string_view preset, const Device& device)
+    : m_device(std::make_shared<const Device>(device)) {
+  const Fabric fabric = fabric_of(preset, device);
+  const auto pair_of = [](const Fabric::Pair& pair) {
+    return Pair{pair.link, pair.type, pair.is_nvlink, pair.is_staged};
   };
-  m_nvlink_generation = sm >= 100 ? 5 : sm >= 90 ? 4 : 3;
-  m_near = m_far = slot("PIX");
-  if (kind == "pcie-dual" || kind == "dual-root") {
-    m_far = slot("SYS");
-  } else if (kind == "nvlink" || kind == "nvswitch") {
-    const bool is_own = has_fabric && (generation == 0 || own == m_name);
-    if (generation > 0) m_nvlink_generation = std::min(generation, 5);
-    // A card in a slot has a bridge to one neighbour at most.
-    const bool is_bridged = !has_fabric && kind == "nvlink" && generation == 0;
-    const double usual_gb_s = is_bridged && sm == 86  ? 56
-                              : is_bridged && sm < 80 ? 50
-                                                      : kNvlinkGbS.at(m_nvlink_generation);
-    m_near = {
-        {is_own ? parse_number(field_of(device, "link_gb_s_per_direction")).value_or(usual_gb_s)
-                : usual_gb_s,
-         2},
-        own == "xgmi" ? "XGMI" : "NV",
-        true};
-    m_island = is_bridged ? 2 : kMostGpusPerNode;
-  } else if (kind != "pcie" && kind != "single-root" && kind != "network") {
-    throw InputError(
-        fmt::format("unknown link {}: use pcie, pcie-dual, nvlink, nvswitch or network, or a file "
-                    "of nvidia-smi topo -m, p2pBandwidthLatencyTest or nccl-tests",
-                    quote(preset)));
-  }
-  lay_out(kind == "network" ? 1 : 8);
+  m_name = fabric.name;
+  m_preset = fabric.usual_name;
+  m_near = pair_of(fabric.near);
+  m_far = pair_of(fabric.far);
+  m_island = static_cast<std::size_t>(fabric.island);
+  m_nvlink_generation = fabric.nvlink_generation;
+  m_network = fabric.network;
+  set_gpus_per_node(fabric.node_gpus);
 }
 
 void Topology::lay_out(std::size_t gpus) {
@@ -259,15 +205,32 @@ AllReduceCurve Topology::all_reduce(std::int64_t gpus, const ServerConstants& co
 
 std::optional<double> Topology::collective_ms(std::string_view operation, double bytes,
                                               std::int64_t gpus) const {
+  Predictor predictor(built_in_model());
+  return collective_ms(predictor, operation, bytes, gpus);
+}
+
+std::optional<double> Topology::collective_ms(Predictor& predictor, std::string_view operation,
+                                              double bytes, std::int64_t gpus) const {
   if (gpus < 2) return std::nullopt;
   const AllReduceCurve curve = all_reduce(gpus);
-  if (operation == "all_reduce") return curve.time_ms(bytes);
-  if (operation == "all_gather" || operation == "reduce_scatter" || operation == "alltoall" ||
-      operation == "all_to_all")
-    return curve.time_ms(bytes / 2);
-  if (operation == "broadcast" || operation == "reduce" || operation == "sendrecv")
+  if (operation == "broadcast" || operation == "reduce")
     return curve.time_ms(bytes / ring_traffic(static_cast<double>(gpus)));
-  return std::nullopt;
+  const auto on_preset_ms = [&](std::string_view name) -> std::optional<double> {
+    Query query{.device = m_device};
+    query.operation = ops::read_operation({{"op", std::string(name)},
+                                           {"gpus", std::to_string(gpus)},
+                                           {"bytes", fmt::format("{:.0f}", bytes)},
+                                           {"link", m_preset},
+                                           {"node_gpus", std::to_string(gpus_per_node())}},
+                                          *m_device);
+    return query.operation ? std::optional(predictor.predict(query).runtime_ms) : std::nullopt;
+  };
+  const std::optional<double> preset_ms = on_preset_ms(operation);
+  const bool is_preset = !m_is_imported && m_measured.empty() &&
+                         m_network.gb_s == fabric_of(m_preset, *m_device).network.gb_s;
+  if (!preset_ms || is_preset) return preset_ms;
+  // What is known of this machine sets the level, and the model the ratio between collectives.
+  return *preset_ms * curve.time_ms(bytes) / on_preset_ms("all_reduce").value();
 }
 
 }  // namespace gemmcast::system

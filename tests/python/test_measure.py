@@ -156,7 +156,7 @@ def test_the_loop_closes_on_this_cpu(gemmcast, ask, tmp_path):
 
 
 def test_the_example_file_works_on_any_machine(ask):
-    scores = ask(f"evaluate {ROOT}/examples/amd-epyc-2-cores.csv.gz --folds 1 --show scores")
+    scores = ask(f"evaluate {ROOT}/examples/amd-epyc-2-cores.csv.gz --show scores")
     assert scores[0]["median_error_pct"] < 10
 
 

@@ -2,17 +2,24 @@
 
 #include <fmt/format.h>
 
+#include "ops/registry.hpp"
+
 namespace gemmcast::accuracy {
 
 Rows Bench::read(const std::string& name) {
-  return keep(read_measurements(fmt::format("{}/gemm/{}.csv.gz", m_folder, name), m_catalogue));
+  auto rows = read_measurements(fmt::format("{}/gemm/{}.csv.gz", m_folder, name), m_catalogue);
+  // The public files have no x_flags, so what their authors say of their methods is added here.
+  for (Measurement& row : rows) {
+    row.has_lagging_power = name.starts_with("aiconfigurator");
+    row.has_flushed_events = name.starts_with("autoheuristic");
+    row.has_first_launch = name == "gpperf-tiled";
+  }
+  return keep(std::move(rows));
 }
 
-void Bench::expect(const std::string& what, double value, double least, double most) {
-  const bool holds = value >= least && value <= most;
-  ++(holds ? m_passed : m_failed);
-  fmt::print(stderr, "{} {}: {:.4g}, bounds {:g} to {:g}\n", holds ? "ok    " : "FAILED", what,
-             value, least, most);
+Rows Bench::read_collectives() {
+  return keep(read_measurements(m_folder + "/system/collectives.csv", m_catalogue,
+                                {.operations = ops::operation_reader({})}));
 }
 
 }  // namespace gemmcast::accuracy

@@ -8,31 +8,32 @@
 
 namespace gemmcast::accuracy {
 
-/// The data, and the tally of the bounds that figures must stay within.
+/// The public measurements.
 class Bench {
  public:
-  /// `is_quick` runs one fold of the largest tests and skips those of the built-in recipe.
+  /// `is_quick` runs only the first fold of the two largest tests.
   Bench(std::string folder, bool is_quick) : m_folder(std::move(folder)), m_is_quick(is_quick) {}
 
   /// The rows live as long as the bench.
   Rows read(const std::string& name);
   Rows keep(std::vector<Measurement> rows) { return all_of(m_files.emplace_back(std::move(rows))); }
-  void expect(const std::string& what, double value, double least, double most);
+  Rows read_collectives();
 
   [[nodiscard]] const std::string& folder() const { return m_folder; }
   [[nodiscard]] const Catalogue& catalogue() const { return m_catalogue; }
   [[nodiscard]] bool is_quick() const { return m_is_quick; }
-  [[nodiscard]] int passed() const { return m_passed; }
-  [[nodiscard]] int failed() const { return m_failed; }
 
  private:
   std::string m_folder;
   bool m_is_quick;
   Catalogue m_catalogue;
   std::deque<std::vector<Measurement>> m_files;
-  int m_passed = 0;
-  int m_failed = 0;
 };
+
+/// Markdown for a figure: bold, unless its line only gives detail of the one above.
+inline std::string_view emphasis(std::string_view test) {
+  return test.starts_with("…") ? "" : "**";
+}
 
 Rows where(Rows rows, const auto& is_kept) {
   std::erase_if(rows, [&](const Measurement* row) { return !is_kept(*row); });

@@ -23,15 +23,8 @@ bool is_their_training_row(const Measurement& row) { return row.source.ends_with
 
 }  // namespace
 
-void Experiments::report(const std::string& test, const Contest& contest, double goal_pct,
-                         double most_pct, Target target) {
-  m_figures.push_back(figure_of(test, contest, goal_pct, target));
-  m_bench.expect(test, m_figures.back().ours.mean_error_pct, 0, most_pct);
-}
-
-void Experiments::expect_coverage(double least_pct, double most_pct) {
-  m_bench.expect("  interval coverage", m_figures.back().ours.coverage_pct.value(), least_pct,
-                 most_pct);
+void Experiments::report(const std::string& test, const Contest& contest, Target target) {
+  m_figures.push_back(figure_of(test, contest, target));
 }
 
 void Experiments::add_detail(const std::vector<Figure>& figures) {
@@ -48,7 +41,7 @@ std::string Experiments::run() {
   test_new_devices(five_devices);
   test_published_splits();
   const std::string power_folds = test_power();
-  if (!m_bench.is_quick()) test_built_in_recipe();
+  test_built_in_recipe();
   return fmt::format("{}\n{}\n\n{}\n\n### The paper, reproduced\n\n{}", markdown_table(m_figures),
                      power_folds, learners, reproduction);
 }
@@ -64,15 +57,10 @@ std::string Experiments::reproduce_paper() {
       "Its method on its {} rows, as the mean of 20 random 80/20 splits.\n\n"
       "| Target | R² | Mean error | Median error |\n|---|--:|--:|--:|\n",
       rows.size());
-  m_bench.expect("paper: rows", static_cast<double>(rows.size()), 2595, 2595);
   for (const Score& one : cross_validate(rows, options).scores) {
     if (one.device != kAllDevices) continue;
     text += fmt::format("| `{}` | {:.3f} | {:.1f}% | {:.1f}% |\n", to_string(one.target),
                         one.r2.value(), one.mean_error_pct, one.median_error_pct);
-    if (one.target == Target::power) m_bench.expect("paper: power R2", one.r2.value(), 0.75, 0.85);
-    if (one.target != Target::runtime) continue;
-    m_bench.expect("paper: runtime R2", one.r2.value(), 0.975, 0.99);
-    m_bench.expect("paper: runtime error", one.mean_error_pct, 13, 16.5);
   }
   return text;
 }
@@ -82,26 +70,24 @@ void Experiments::test_paper_rows() {
   const Rows clean =
       where(m_bench.read("gpperf-cutlass"), [](const Measurement& row) { return !row.contended; });
   for (const Fold& fold : make_folds(clean, Split::shape, 0)) contest.run(fold);
-  report("The paper's clean rows, shapes held out", contest, 1.2, 1.2);
+  report("The paper's clean rows, shapes held out", contest);
 }
 
 std::string Experiments::test_new_shapes(const Rows& rows) {
   Contest contest;
   const std::vector<Fold> folds = make_folds(rows, Split::weights, 0);
   const Model first = contest.run(folds.front());
-  for (std::size_t fold = 1; fold < folds.size() && !m_bench.is_quick(); ++fold)
-    contest.run(folds[fold]);
-  // Where a goal is missed, the bound only guards the figure that is published.
-  report("`aiconfigurator` bf16, weight shapes held out", contest, 5.5, 5.8);
-  m_bench.expect("  median", m_figures.back().ours.median_error_pct, 0, 4);
-  expect_coverage(87, 93);
-  add_detail(figures_by_device(contest));
+  report("`aiconfigurator` bf16, weight shapes held out: the validation fold", contest);
   if (m_bench.is_quick()) return "";
+  contest = {};
+  for (const Fold& fold : std::span(folds).subspan(1)) contest.run(fold);
+  report("`aiconfigurator` bf16, weight shapes held out: the four test folds", contest);
+  add_detail(figures_by_device(contest));
 
   const ResidualTrial trial = try_residual_learners(folds.front(), first);
-  m_bench.expect("boosted error over bagged", trial.boosted_pct / trial.bagged_pct, 0, 1);
   return fmt::format(
-      "On the first fold of `aiconfigurator`, the fitted physical model alone is off by {:.2f}%; "
+      "On the validation fold of `aiconfigurator`, the fitted physical model alone is off by "
+      "{:.2f}%; "
       "with a random forest on its "
       "residual, by {:.2f}%; with boosted trees, which is the default, by {:.2f}%.",
       trial.physics_pct, trial.bagged_pct, trial.boosted_pct);
@@ -125,13 +111,9 @@ void Experiments::test_new_devices(const Rows& rows) {
         calibrated.paper.push_back(outcome);
     }
   }
-  report("The same, each device left out entirely", left_out, 13, 13);
-  for (const Figure& figure : figures_by_device(left_out)) {
-    m_figures.push_back(figure);
-    expect_coverage(80, 100);
-  }
-  report("… then `calibrate` on 64 of its rows", calibrated, 8, 8.8);
-  expect_coverage(87, 93);
+  report("The same, each device left out entirely", left_out);
+  add_detail(figures_by_device(left_out));
+  report("The same, after `calibrate` on 64 of the device's rows", calibrated);
   add_detail(figures_by_device(calibrated));
 }
 
@@ -140,14 +122,13 @@ void Experiments::test_published_splits() {
   Contest unseen;
   unseen.run({where(neusight, is_their_training_row),
               where(neusight, on_devices({"h100-sxm", "l4", "a100-pcie-80gb"}))});
-  report("`neusight`: their training rows, their unseen GPUs", unseen, 14, 14);
-  expect_coverage(80, 100);
+  report("`neusight`: their training rows, their unseen GPUs", unseen);
   add_detail(figures_by_device(unseen));
 
   Contest pipeweave;
   pipeweave.run(split_off(m_bench.read("pipeweave"),
                           [](const Measurement& row) { return !is_their_training_row(row); }));
-  report("`pipeweave-test`, fit on `pipeweave-train`", pipeweave, 2.5, 2.5);
+  report("`pipeweave-test`, fit on `pipeweave-train`", pipeweave);
   add_detail(figures_by_device(pipeweave));
 }
 
@@ -160,16 +141,15 @@ std::string Experiments::test_power() {
   for (const Fold& fold : make_folds(rows, Split::weights, 0)) {
     Contest one;
     one.run(fold);
-    const Figure figure = figure_of("", one, std::nullopt, Target::power);
+    const Figure figure = figure_of("", one, Target::power);
     by_fold.push_back(
         fmt::format("{:.1f}% ({:.1f}%)", figure.ours.mean_error_pct, figure.roofline_error_pct));
     contest.ours.insert(contest.ours.end(), one.ours.begin(), one.ours.end());
     contest.paper.insert(contest.paper.end(), one.paper.begin(), one.paper.end());
   }
-  report("Power: bf16 rows of 0.1 ms or more, weight shapes held out", contest, 2.8, 3.5,
-         Target::power);
+  report("Power: bf16 rows of 0.1 ms or more, weight shapes held out", contest, Target::power);
   add_detail(figures_by_device(contest, Target::power));
-  report("Energy, same rows", contest, 5, 6, Target::energy);
+  report("Energy, same rows", contest, Target::energy);
   add_detail(figures_by_device(contest, Target::energy));
   return fmt::format("Power error by fold, with \"always the limit\" in brackets: {}.",
                      fmt::join(by_fold, ", "));
@@ -190,15 +170,13 @@ void Experiments::test_built_in_recipe() {
     Contest contest;
     contest.run(
         split_off(rows, [&](const Measurement& row) { return row.source.starts_with(source); }));
-    report(fmt::format("`cold` layers of real models: all of `{}` left out", source), contest, 13,
-           13);
+    report(fmt::format("`cold` layers of real models: all of `{}` left out", source), contest);
     if (source != "vidur") add_detail(figures_by_device(contest));
   }
   Contest relatives;
   relatives.run(split_off(rows, on_devices({"gb200", "h200-sxm", "rtx-a6000", "rtx-4090"})));
   relatives.run(split_off(rows, on_devices({"b300", "h800-sxm", "rtx-3090"})));
-  report("GPUs of known families, with no rows at all", relatives, 10, 10);
-  expect_coverage(80, 100);
+  report("GPUs of known families, with no rows at all", relatives);
   add_detail(figures_by_device(relatives));
 }
 

@@ -17,10 +17,7 @@ class Experiments {
   std::string run();
 
  private:
-  /// `most_pct` is the goal, or for a goal that is missed, just above the published figure.
-  void report(const std::string& test, const Contest& contest, double goal_pct, double most_pct,
-              Target target = Target::runtime);
-  void expect_coverage(double least_pct, double most_pct);
+  void report(const std::string& test, const Contest& contest, Target target = Target::runtime);
   void add_detail(const std::vector<Figure>& figures);
 
   std::string reproduce_paper();

@@ -5,10 +5,9 @@
 #include <cmath>
 #include <map>
 
-#include "features.hpp"
-#include "gemmcast/data/table_writer.hpp"
+#include "bench.hpp"
 #include "gemmcast/forest/parallel.hpp"
-#include "scopes.hpp"
+#include "learn/scopes.hpp"
 
 namespace gemmcast::accuracy {
 namespace {
@@ -40,16 +39,18 @@ double mean_error_pct(const std::vector<Outcome>& outcomes) {
 
 /// The model's features, then the SM count and bandwidth, which tell the devices apart.
 forest::Matrix features_of(const Model& model, const Rows& rows, std::vector<double>& physical_ms) {
-  forest::Matrix features(rows.size(), feature_names().size() + 2);
+  const std::size_t count = learn::family_of(rows.front()->query).features().size();
+  forest::Matrix features(rows.size(), count + 2);
   physical_ms.resize(rows.size());
-  for (const auto& context : group_by_context(rows)) {
+  for (const auto& context : learn::group_by_context(rows)) {
     const Query& like = rows[context.front()]->query;
-    const physics::Estimator estimator(like, constants_for(model, like));
+    const auto physics = learn::physics_for(model, like);
     for (const std::size_t index : context) {
-      physical_ms[index] =
-          describe(rows[index]->query, estimator, {}, features.row(index)).estimate.runtime_ms;
-      features(index, feature_names().size()) = static_cast<float>(like.device->sm_count);
-      features(index, feature_names().size() + 1) = static_cast<float>(like.device->memory_gb_s);
+      const physics::Estimate estimate = physics->estimate(rows[index]->query);
+      physics->describe(rows[index]->query, estimate, features.row(index).first(count));
+      physical_ms[index] = estimate.runtime_ms;
+      features(index, count) = static_cast<float>(like.device->sm_count);
+      features(index, count + 1) = static_cast<float>(like.device->memory_gb_s);
     }
   }
   return features;
@@ -82,12 +83,11 @@ Model Contest::run(const Fold& fold) {
   return model;
 }
 
-Figure figure_of(std::string test, const Contest& contest, std::optional<double> goal_pct,
-                 Target target) {
+Figure figure_of(std::string test, const Contest& contest, Target target) {
   const std::optional<Score> paper = score(contest.paper, target);
   return {std::move(test), score(contest.ours, target).value(),
           paper ? std::optional(paper->mean_error_pct) : std::nullopt,
-          score(roofline_outcomes(contest.ours), target).value().mean_error_pct, goal_pct};
+          score(roofline_outcomes(contest.ours), target).value().mean_error_pct};
 }
 
 std::vector<Figure> figures_by_device(const Contest& contest, Target target) {
@@ -99,7 +99,7 @@ std::vector<Figure> figures_by_device(const Contest& contest, Target target) {
   std::vector<Figure> figures;
   figures.reserve(parts.size());
   for (const auto& [device, part] : parts)
-    figures.push_back(figure_of("… `" + device + "`", part, std::nullopt, target));
+    figures.push_back(figure_of("… `" + device + "`", part, target));
   return figures;
 }
 
@@ -129,19 +129,13 @@ ResidualTrial try_residual_learners(const Fold& fold, const Model& trained) {
 
 std::string markdown_table(const std::vector<Figure>& figures) {
   std::string text =
-      "| Test | Rows | gemmcast | Median | In 90% interval | Goal | Paper's forest | Roofline |\n"
-      "|---|--:|--:|--:|--:|--:|--:|--:|\n";
-  for (const Figure& figure : figures) {
-    const Score& ours = figure.ours;
-    const std::string goal =
-        !figure.goal_pct ? ""
-                         : fmt::format("{:g}%{}", *figure.goal_pct,
-                                       ours.mean_error_pct > *figure.goal_pct ? ", missed" : "");
-    text += fmt::format(
-        "| {} | {} | {} | {} | {} | {} | {} | {} |\n", figure.test, ours.rows,
-        figure.goal_pct ? "**" + percent(ours.mean_error_pct) + "**" : percent(ours.mean_error_pct),
-        percent(ours.median_error_pct), percent(ours.coverage_pct), goal,
-        percent(figure.paper_error_pct), percent(figure.roofline_error_pct));
+      "| Test | Rows | gemmcast | Median | In 90% interval | Paper's forest | Roofline |\n"
+      "|---|--:|--:|--:|--:|--:|--:|\n";
+  for (const auto& [test, ours, paper_error_pct, roofline_error_pct] : figures) {
+    text += fmt::format("| {0} | {1} | {2}{3}{2} | {4} | {5} | {6} | {7} |\n", test, ours.rows,
+                        emphasis(test), percent(ours.mean_error_pct),
+                        percent(ours.median_error_pct), percent(ours.coverage_pct),
+                        percent(paper_error_pct), percent(roofline_error_pct));
   }
   return text;
 }

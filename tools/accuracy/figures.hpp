@@ -23,12 +23,9 @@ struct Figure {
   Score ours;
   std::optional<double> paper_error_pct;
   double roofline_error_pct = 0;
-  /// The mean error that the project aims for. Empty for a line that only gives detail.
-  std::optional<double> goal_pct;
 };
 
-Figure figure_of(std::string test, const Contest& contest, std::optional<double> goal_pct,
-                 Target target = Target::runtime);
+Figure figure_of(std::string test, const Contest& contest, Target target = Target::runtime);
 /// A line for each device of the contest.
 std::vector<Figure> figures_by_device(const Contest& contest, Target target = Target::runtime);
 

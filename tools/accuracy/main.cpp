@@ -1,35 +1,72 @@
 // Usage: gemmcast-accuracy DATA_FOLDER PART [--quick]
-// Prints one part's figures for docs/. Fails when one has left its bounds.
+// Prints one part's figures for docs/accuracy.md, or one of the files that are built in.
 
 #include <fmt/format.h>
 
 #include <cstdio>
 #include <exception>
-#include <string_view>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <set>
 
+#include "collectives.hpp"
 #include "experiments.hpp"
 #include "networks.hpp"
 #include "tuning.hpp"
 
-int main(int argc, char** argv) {
-  namespace accuracy = gemmcast::accuracy;
-  const bool is_quick = argc == 4 && std::string_view(argv[3]) == "--quick";
-  const std::string_view part = argc == 3 || is_quick ? argv[2] : "";
-  if (part != "gemm" && part != "tuning" && part != "networks" && part != "all-reduce-curves") {
-    std::fputs(
-        "usage: gemmcast-accuracy DATA_FOLDER gemm|tuning|networks|all-reduce-curves [--quick]\n",
-        stderr);
+namespace gemmcast::accuracy {
+namespace {
+
+/// A built-in model holds none of its rows.
+std::string built_in_bytes(const Rows& rows) {
+  Model model = train(rows, usual_options()).model;
+  model.history = nullptr;
+  return serialize_model(model);
+}
+
+Rows all_gemms(Bench& bench) {
+  // The order of the files decides the samples.
+  std::set<std::string> files;
+  for (const auto& file : std::filesystem::directory_iterator(bench.folder() + "/gemm"))
+    files.insert(file.path().filename());
+  Rows rows;
+  for (const std::string& file : files) {
+    // Repeats time the same shapes under other software, and serve only to gauge the noise.
+    if (file.ends_with(".csv.gz") && file.find("-repeat") == std::string::npos)
+      std::ranges::copy(bench.read(file.substr(0, file.find('.'))), std::back_inserter(rows));
+  }
+  return rows;
+}
+
+int run(std::span<char* const> words) {
+  const std::map<std::string_view, std::function<std::string(Bench&)>> parts{
+      {"gemm", [](Bench& bench) { return Experiments(bench).run(); }},
+      {"tuning", test_tuning},
+      {"networks", test_networks},
+      {"collectives", test_collectives},
+      {"all_reduce.csv", fit_all_reduce_table},
+      {"gemm.model", [](Bench& bench) { return built_in_bytes(all_gemms(bench)); }},
+      {"collective.model",
+       [](Bench& bench) { return built_in_bytes(trusted_collectives(bench.read_collectives())); }}};
+  const bool is_quick = words.size() == 4 && std::string_view(words[3]) == "--quick";
+  if ((words.size() != 3 && !is_quick) || !parts.contains(words[2])) {
+    std::fputs("usage: gemmcast-accuracy DATA_FOLDER PART [--quick], where PART is one of:\n",
+               stderr);
+    for (const auto& part : parts) fmt::print(stderr, "  {}\n", part.first);
     return 2;
   }
+  Bench bench(words[1], is_quick);
+  const std::string result = parts.at(words[2])(bench);
+  return std::fwrite(result.data(), 1, result.size(), stdout) == result.size() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace gemmcast::accuracy
+
+int main(int argc, char** argv) {
   try {
-    accuracy::Bench bench(argv[1], is_quick);
-    if (part == "gemm") fmt::print("{}", accuracy::Experiments(bench).run());
-    if (part == "tuning") fmt::print("{}", accuracy::test_tuning(bench));
-    if (part == "networks") fmt::print("{}", accuracy::test_networks(bench));
-    if (part == "all-reduce-curves") fmt::print("{}", accuracy::fit_all_reduce_table(bench));
-    fmt::print(stderr, "accuracy of {}: {} passed, {} failed\n", part, bench.passed(),
-               bench.failed());
-    return bench.failed() == 0 ? 0 : 1;
+    return gemmcast::accuracy::run({argv, static_cast<std::size_t>(argc)});
   } catch (const std::exception& error) {
     std::fprintf(stderr, "gemmcast-accuracy: %s\n", error.what());
     return 2;

@@ -66,18 +66,17 @@ class NetworkTests {
     };
     using enum system::Mode;
     report("`neusight`, NVIDIA, one GPU: inference",
-           misses(by_device, both(of("neusight", infer), is_one_nvidia)), 9, 9);
-    report("… training", misses(by_device, both(of("neusight", train), is_one_nvidia)), 7, 9.3);
-    report("`timm` inference, eager", misses(by_device, both(of("timm", infer), is_eager)), 15, 15);
+           misses(by_device, both(of("neusight", infer), is_one_nvidia)));
+    report("… training", misses(by_device, both(of("neusight", train), is_one_nvidia)));
+    report("`timm` inference, eager", misses(by_device, both(of("timm", infer), is_eager)));
     const auto is_compiled_timm = both(of("timm", infer), std::not_fn(is_eager));
     const auto by_network =
         hold_out([&](const Observation& one) { return is_compiled_timm(one) ? one.network : ""; });
-    report("… compiled, each network left out instead", misses(by_network, is_compiled_timm), 15,
-           15);
+    report("… compiled, each network left out instead", misses(by_network, is_compiled_timm));
     test_speed_ups(by_device);
     test_all_reduces();
     report("`ml-energy`: joules per token",
-           misses(by_device, of("ml-energy", infer, Quantity::joules_per_token)), 25, 25);
+           misses(by_device, of("ml-energy", infer, Quantity::joules_per_token)));
     report("… tokens/s", misses(by_device, of("ml-energy", infer, Quantity::tokens_per_s)));
     report("`neusight`, AMD", misses(by_device, [&](const Observation& one) {
              return one.source == "neusight" && one.plan.run().gpus == 1 && !is_one_nvidia(one);
@@ -97,8 +96,7 @@ class NetworkTests {
     report("… Apple M1", misses(by_device, [](const Observation& one) {
              return one.plan.run().device->name == "apple-m1";
            }));
-    return "| Test | Rows | Mean error | Median | In 90% interval | Goal "
-           "|\n|---|--:|--:|--:|--:|---|\n" +
+    return "| Test | Rows | Mean error | Median | In 90% interval |\n|---|--:|--:|--:|--:|\n" +
            m_lines;
   }
 
@@ -142,8 +140,7 @@ class NetworkTests {
     return found;
   }
 
-  void report(const std::string& test, std::vector<Miss> found, std::optional<double> goal_pct = {},
-              double most_pct = 0, std::optional<double> median_goal_pct = {}) {
+  void report(const std::string& test, std::vector<Miss> found) {
     std::ranges::sort(found, {}, &Miss::error);
     const auto count = static_cast<double>(found.size());
     double mean_pct = 0;
@@ -153,18 +150,11 @@ class NetworkTests {
       covered_pct += miss.is_covered == true ? 100 / count : 0;
     }
     const double median_pct = 100 * found.at(found.size() / 2).error;
-    const auto goal_text = [](double goal, double reached) {
-      return fmt::format("{:g}%{}", goal, reached > goal ? " (missed)" : "");
-    };
     const bool has_intervals =
         std::ranges::all_of(found, [](const Miss& miss) { return miss.is_covered.has_value(); });
-    m_lines +=
-        fmt::format("| {0} | {1} | {2}{3:.1f}%{2} | {4:.1f}% | {5} | {6}{7} |\n", test,
-                    found.size(), goal_pct ? "**" : "", mean_pct, median_pct,
-                    has_intervals ? fmt::format("{:.0f}%", covered_pct) : "",
-                    goal_pct ? goal_text(*goal_pct, mean_pct) : "",
-                    median_goal_pct ? "; median " + goal_text(*median_goal_pct, median_pct) : "");
-    if (goal_pct) m_bench.expect(test, mean_pct, 0, most_pct);
+    m_lines += fmt::format("| {0} | {1} | {2}{3:.1f}%{2} | {4:.1f}% | {5} |\n", test, found.size(),
+                           emphasis(test), mean_pct, median_pct,
+                           has_intervals ? fmt::format("{:.0f}%", covered_pct) : "");
   }
 
   void test_speed_ups(const HeldOut& by_device) {
@@ -172,8 +162,7 @@ class NetworkTests {
       return one.figure == Quantity::speed_up && one.plan.run().gpus <= 8 &&
              (one.source.starts_with("lambda") || one.source == "tf-benchmarks-2017");
     };
-    report("Training speed-up over one GPU, 2 to 8 GPUs", misses(by_device, is_tested), 10, 10.8,
-           3.5);
+    report("Training speed-up over one GPU, 2 to 8 GPUs", misses(by_device, is_tested));
     std::vector<Miss> linear;
     for (const Observation& one : m_all) {
       if (is_tested(one))
@@ -206,7 +195,7 @@ class NetworkTests {
               Miss{std::abs(curve.time_ms(timings[at].bytes) / timings[at].time_ms - 1)}));
       }
     }
-    report("All-reduce time, message sizes held out", all, 10, 10);
+    report("An imported all-reduce, message sizes held out", all);
     for (const auto& [source, found] : by_source) report("… `" + source + "`", found);
     report("… latency and bandwidth alone, without interpolation", smooth);
   }

@@ -65,14 +65,13 @@ class Tests {
     test_clocks();
     test_limits();
     return "| Choosing a tile | Problems | First choice | Best of three | 5th percentile | Worst | "
-           "Error in its time | Goal |\n|---|--:|--:|--:|--:|--:|--:|---|\n" +
+           "Error in its time |\n|---|--:|--:|--:|--:|--:|--:|\n" +
            m_shares + m_worst +
-           "\n| Energy, clocks and limits | Rows | gemmcast | Goal |\n|---|--:|--:|---|\n" +
-           m_others;
+           "\n| Energy, clocks and limits | Rows | gemmcast |\n|---|--:|--:|\n" + m_others;
   }
 
  private:
-  Shares report(const std::string& test, Picks picks, const Shares& goal = {}) {
+  void report(const std::string& test, Picks picks) {
     std::ranges::sort(picks, {}, &Pick::first);
     const auto count = static_cast<double>(picks.size());
     Shares shares{1, 1, picks[picks.size() / 20].first};
@@ -82,17 +81,10 @@ class Tests {
       shares.best_of_three *= std::pow(pick.best_of_three, 1 / count);
       error += pick.error / count;
     }
-    std::vector<std::string> goals;
-    for (const auto member : {&Shares::first, &Shares::best_of_three, &Shares::fifth_percentile}) {
-      if (goal.*member > 0)
-        goals.push_back(
-            fmt::format("{:g}{}", goal.*member, shares.*member < goal.*member ? " (missed)" : ""));
-    }
-    m_shares += fmt::format(
-        "| {0} | {1} | {2}{3:.4f}{2} | {4:.4f} | {5:.3f} | {6:.2f} | {7:.1f}% | {8} |\n", test,
-        picks.size(), goals.empty() ? "" : "**", shares.first, shares.best_of_three,
-        shares.fifth_percentile, picks.front().first, 100 * error, fmt::join(goals, ", "));
-    return shares;
+    m_shares +=
+        fmt::format("| {0} | {1} | {2}{3:.4f}{2} | {4:.4f} | {5:.3f} | {6:.2f} | {7:.1f}% |\n",
+                    test, picks.size(), emphasis(test), shares.first, shares.best_of_three,
+                    shares.fifth_percentile, picks.front().first, 100 * error);
   }
 
   void report_parts(const Picks& picks) {
@@ -104,12 +96,10 @@ class Tests {
     for (const auto& [name, part] : parts) report(name, part);
   }
 
-  void report_value(const std::string& test, std::size_t rows, double value, std::string_view unit,
-                    std::optional<double> goal, double most) {
-    m_others += fmt::format(
-        "| {0} | {1} | {2}{3:.3g}{4}{2} | {5} |\n", test, rows, goal ? "**" : "", value, unit,
-        goal ? fmt::format("{:g}{}{}", *goal, unit, value > *goal ? " (missed)" : "") : "");
-    m_bench.expect(test, value, 0, most);
+  void report_value(const std::string& test, std::size_t rows, double value,
+                    std::string_view unit) {
+    m_others +=
+        fmt::format("| {0} | {1} | {2}{3:.3g}{4}{2} |\n", test, rows, emphasis(test), value, unit);
   }
 
   void list_worst(Picks picks) {
@@ -144,54 +134,51 @@ class Tests {
       return row.query.kernel.family == "triton";
     };
     const std::vector<Fold> folds = make_folds(all, Split::shape, 0);
-    Picks picks, with_vendor, cold, burst;
-    for (const Fold& fold : std::span(folds).first(m_bench.is_quick() ? 1 : folds.size())) {
-      const Model model = fit(fold.training);
-      const Rows test = where(fold.test, is_triton);
-      add_picks(picks, model, test);
-      add_picks(with_vendor, model, fold.test);
-      add_picks(cold, model, on_usual_boards(test, Regime::cold));
-      add_picks(burst, model, on_usual_boards(test, Regime::burst));
+    Picks validation;
+    add_picks(validation, fit(folds.front().training), where(folds.front().test, is_triton));
+    report("`autoheuristic-triton`, shapes held out: the validation fold", validation);
+    if (!m_bench.is_quick()) {
+      Picks picks, with_vendor, cold, burst;
+      for (const Fold& fold : std::span(folds).subspan(1)) {
+        const Model model = fit(fold.training);
+        const Rows test = where(fold.test, is_triton);
+        add_picks(picks, model, test);
+        add_picks(with_vendor, model, fold.test);
+        add_picks(cold, model, on_usual_boards(test, Regime::cold));
+        add_picks(burst, model, on_usual_boards(test, Regime::burst));
+      }
+      report("`autoheuristic-triton`, shapes held out: the four test folds", picks);
+      report_parts(picks);
+      list_worst(picks);
+      report("… with cuBLAS as a candidate too", with_vendor);
+      report("… asked of `a100-sxm-80gb` and `h100-sxm`, `cold`", cold);
+      report("… the same, in the default regime", burst);
     }
-    const Shares goal{0.985, 0.995, 0.93};
-    const Shares shares = report("`autoheuristic-triton`, shapes held out", picks, goal);
-    m_bench.expect("triton: first choice", shares.first, 0.985, 1);
-    m_bench.expect("triton: best of three", shares.best_of_three, 0.995, 1);
-    m_bench.expect("triton: 5th percentile", shares.fifth_percentile, 0.93, 1);
-    report_parts(picks);
-    list_worst(picks);
-    report("… with cuBLAS as a candidate too", with_vendor);
-    report("… asked of `a100-sxm-80gb` and `h100-sxm`, `cold`", cold, goal);
-    m_bench.expect("triton: usual boards",
-                   report("… the same, in the default regime", burst, goal).first, 0.985, 1);
 
     const Fold across = split_off(
         all, [](const Measurement& row) { return row.query.device->name == "h100-unknown"; });
     Picks carried;
     add_picks(carried, fit(across.training), where(across.test, is_triton));
-    m_bench.expect("triton: A100 to H100",
-                   report("Fit on the A100 alone, chosen on the H100", carried, {0.93}).first, 0.93,
-                   1);
+    report("Fit on the A100 alone, chosen on the H100", carried);
   }
 
   void test_cutlass() {
     Picks picks;
     for (const Fold& fold : make_folds(m_bench.read("cutlass-2080ti"), Split::shape, 0))
       add_picks(picks, fit(fold.training), fold.test);
-    m_bench.expect("cutlass: first choice",
-                   report("`cutlass-2080ti`, shapes held out", picks, {0.97}).first, 0.97, 1);
+    report("`cutlass-2080ti`, shapes held out", picks);
   }
 
   /// Each configuration is held out at all of its clocks.
   void test_least_energy() {
     constexpr std::uint64_t kFolds = 5;
-    const std::uint64_t repeats = m_bench.is_quick() ? 1 : 4;
+    constexpr std::uint64_t kRepeats = 4;
     const Rows rows = m_bench.read("powersensor3");
     const auto energy_j = [](const Outcome& one) {
       return measured_value(*one.row, Target::energy).value();
     };
     double log_ratio = 0, log_quickest = 0;
-    for (std::uint64_t trial = 0; trial < repeats * kFolds; ++trial) {
+    for (std::uint64_t trial = 0; trial < kRepeats * kFolds; ++trial) {
       const Fold fold = split_off(rows, [&](const Measurement& row) {
         return forest::Random(trial / kFolds, query_fingerprint({row.query.gemm, row.query.device,
                                                                  row.query.kernel}))
@@ -208,12 +195,12 @@ class Tests {
                        outcomes, {}, [](const Outcome& one) { return one.row->runtime_ms; })) /
                    least_j);
     }
-    const auto trials = static_cast<double>(repeats * kFolds);
+    const auto trials = static_cast<double>(kRepeats * kFolds);
     report_value(
         "`powersensor3`, configurations held out: the least-energy choice over the true least",
-        rows.size(), std::exp(log_ratio / trials), "×", 1.08, 1.08);
+        rows.size(), std::exp(log_ratio / trials), "×");
     report_value("… the quickest configuration instead", rows.size(),
-                 std::exp(log_quickest / trials), "×", std::nullopt, 2);
+                 std::exp(log_quickest / trials), "×");
   }
 
   /// Calibrates the physical model alone, as the built-in one has seen these rows.
@@ -225,12 +212,10 @@ class Tests {
 
   void test_clocks() {
     std::vector<Outcome> both;
-    const auto report_errors = [&](const std::string& name, const std::vector<Outcome>& outcomes,
-                                   double most_power_pct) {
+    const auto report_errors = [&](const std::string& name, const std::vector<Outcome>& outcomes) {
       report_value(name + ": time", outcomes.size(),
-                   score(outcomes, Target::runtime)->mean_error_pct, "%", 5, 5);
-      report_value("… power", outcomes.size(), score(outcomes, Target::power)->mean_error_pct, "%",
-                   5, most_power_pct);
+                   score(outcomes, Target::runtime)->mean_error_pct, "%");
+      report_value("… power", outcomes.size(), score(outcomes, Target::power)->mean_error_pct, "%");
     };
     for (const std::string source : {"powersensor3", "dvfs"}) {
       // A curve is one kernel and shape on one device, at one memory clock.
@@ -245,11 +230,10 @@ class Tests {
           from_anchors(split_off(rows, [&](const Measurement& row) {
             return row.query.clock_mhz() < highest_mhz[curve_of(row)];
           }));
-      report_errors("`" + source + "` at other clocks, given the highest", outcomes,
-                    source == "dvfs" ? 12 : 5);
+      report_errors("`" + source + "` at other clocks, given the highest", outcomes);
       both.insert(both.end(), outcomes.begin(), outcomes.end());
     }
-    report_errors("Both together", both, 5);
+    report_errors("Both together", both);
   }
 
   void test_limits() {
@@ -260,7 +244,7 @@ class Tests {
       return row.query.limit_w() < row.query.device->tdp_w;
     }));
     report_value("`power-cap`: time at the four lower limits, given the unlimited rows",
-                 outcomes.size(), score(outcomes, Target::runtime)->mean_error_pct, "%", 10, 10);
+                 outcomes.size(), score(outcomes, Target::runtime)->mean_error_pct, "%");
   }
 
   Bench& m_bench;

@@ -45,6 +45,11 @@ def pin(folder: Path, include: Path, files: Path) -> None:
     (files / "record.json.gz").write_bytes(gzip.compress(json.dumps(record).encode(), mtime=0))
 
 
+def rounded(text: str) -> list[str]:
+    """Its lines, with the digits that the order of a sum decides taken off."""
+    return re.sub(r"\d+\.\d{10,}", lambda number: f"{float(number[0]):.9g}", text).splitlines()
+
+
 def diff(old: Path, new: Path, files: Path) -> int:
     lines = [*questions.of_stored_files(), *questions.of_the_built_in_model()]
     asked = [f"{line} --format csv" for line in lines]
@@ -55,7 +60,7 @@ def diff(old: Path, new: Path, files: Path) -> int:
         shutil.copytree(files, scratch, dirs_exist_ok=True)
         for line in asked:
             results = [Build(folder, Path(scratch)).attempt(line) for folder in (old, new)]
-            before, after = (f"{r.returncode}\n{r.stdout}{r.stderr}".splitlines() for r in results)
+            before, after = (rounded(f"{r.returncode}\n{r.stdout}{r.stderr}") for r in results)
             if before != after:
                 changed += 1
                 print(line, *list(difflib.unified_diff(before, after, n=0))[3:9], sep="\n  ")

@@ -36,6 +36,8 @@ struct Architecture {
   bool is_cpu = false;
   /// 86 for compute capability 8.6; 0 for a device that is not NVIDIA's.
   int sm_version = 0;
+
+  bool operator==(const Architecture&) const = default;
 };
 
 /// A device as the cells of a catalogue row or device file, by column name.

@@ -28,6 +28,15 @@ struct Measurement {
   std::shared_ptr<const std::string> file{};
   std::int64_t line = 0;
 
+  // Faults of its method, from the column `x_flags`.
+  /// Power is a one-second average, polled during a loop that was shorter for a short kernel.
+  bool has_lagging_power = false;
+  /// Timed between events around a cache flush, which adds microseconds that a profiler does not
+  /// see.
+  bool has_flushed_events = false;
+  /// The time holds the milliseconds of a process's first launch.
+  bool has_first_launch = false;
+
   /// `file:line`, for messages.
   [[nodiscard]] std::string location() const {
     return (file ? *file : "row") + ":" + std::to_string(line);

@@ -22,6 +22,7 @@ enum class Bound : std::uint8_t {
   l2,       ///< Moving operands from L2 into the SMs.
   compute,  ///< Arithmetic.
   power,    ///< Arithmetic, at a clock that the power limit holds down.
+  link,     ///< Moving data between GPUs.
 };
 
 /// A 90% interval.
@@ -36,6 +37,7 @@ struct Interval {
 /// power and energy for a CPU whose power was never measured.
 struct Prediction {
   double runtime_ms = 0;
+  /// Both 0 for an operation that does no arithmetic.
   double tflops = 0;
   double peak_share = 0;
   std::optional<double> power_w{};
@@ -55,8 +57,8 @@ inline std::string_view to_string(Basis basis) {
 }
 
 inline std::string_view to_string(Bound bound) {
-  static constexpr std::array<std::string_view, 6> kNames{"launch", "latency", "memory",
-                                                          "l2",     "compute", "power"};
+  static constexpr std::array<std::string_view, 7> kNames{"launch",  "latency", "memory", "l2",
+                                                          "compute", "power",   "link"};
   return kNames[static_cast<std::size_t>(bound)];
 }
 

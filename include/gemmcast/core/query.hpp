@@ -9,6 +9,8 @@
 
 namespace gemmcast {
 
+class Operation;
+
 /// Everything that is known before a kernel runs. Models see this and nothing else.
 struct Query {
   Gemm gemm{};
@@ -21,6 +23,8 @@ struct Query {
   std::optional<double> sm_clock_mhz{};
   /// Only measuring heeds this. Models answer for random operands.
   OperandValues operands = OperandValues::random;
+  /// Takes the place of the GEMM. A Session reads one from a request or a table.
+  std::shared_ptr<const Operation> operation{};
 
   [[nodiscard]] double limit_w() const { return power_limit_w.value_or(device->tdp_w); }
   [[nodiscard]] double clock_mhz() const { return sm_clock_mhz.value_or(device->boost_mhz); }

@@ -14,6 +14,17 @@
 
 namespace gemmcast {
 
+/// Text by column.
+using Cells = std::map<std::string, std::string, std::less<>>;
+
+/// Reads the rows that are no GEMMs. `Session::read_options` gives one.
+struct OperationReader {
+  /// A header that has one of these needs no m, n and k.
+  std::vector<std::string> marks{};
+  /// Of the table's row, or with no table, of the settings. Null for a GEMM.
+  std::function<std::shared_ptr<const Operation>(const TableReader*, const Query& like)> read{};
+};
+
 struct ReadOptions {
   /// Fills what a file leaves out. Its sizes are not used.
   Query defaults{};
@@ -29,6 +40,7 @@ struct ReadOptions {
   bool keeps_incorrect = false;
   /// Sees each measurement while the table is still at its row.
   std::function<void(const Measurement&)> on_row{};
+  OperationReader operations{};
 };
 
 /// Turns a table's rows into queries. It never reads a measured column.
@@ -42,11 +54,16 @@ class QueryReader {
 
   /// The current row's kernel columns, for a table that may have no shape.
   Kernel read_kernel_alone();
+  /// All but the sizes, for a caller that holds those elsewhere.
+  Query read_without_sizes();
+  /// Whether the row's C is column-major, so that its m and n change places.
+  [[nodiscard]] bool is_mirrored() const;
 
  private:
   using Column = std::optional<std::size_t>;
 
-  Query parse();
+  Query parse(bool has_sizes);
+  [[nodiscard]] char letter_of(Column column, char usual) const;
   const std::shared_ptr<const Device>& device_named(std::string_view name);
   void read_kernel(Query& query);
   void read_layouts(Gemm& gemm) const;
@@ -57,6 +74,7 @@ class QueryReader {
   Column m_device, m_dtype, m_kernel, m_regime, m_batch, m_m, m_n, m_k, m_layout, m_tile_m,
       m_tile_n, m_tile_k, m_stages, m_split_k, m_alpha, m_beta, m_clock, m_power_limit,
       m_device_spec, m_c_layout, m_trans_a, m_trans_b;
+  bool m_may_hold_operations = false;
   std::vector<std::size_t> m_parameters;
   std::map<std::string, std::shared_ptr<const Device>, std::less<>> m_devices;
   std::string m_last_label;

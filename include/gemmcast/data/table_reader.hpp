@@ -29,6 +29,9 @@ class TableReader {
   enum class Names : std::uint8_t { usual, as_written };
   TableReader(std::unique_ptr<TextSource> source, const std::vector<std::string_view>& required,
               Names names = Names::usual, const std::vector<std::string_view>& any_of = {});
+  /// A header that has one of `instead_of_shape` needs no m, n and k.
+  TableReader(std::unique_ptr<TextSource> source, const std::vector<std::string_view>& required,
+              std::vector<std::string> instead_of_shape);
   ~TableReader();
   TableReader(const TableReader&) = delete;
   TableReader& operator=(const TableReader&) = delete;
@@ -51,6 +54,9 @@ class TableReader {
   [[nodiscard]] const std::vector<std::string_view>& cells() const { return m_cells; }
   /// A trimmed cell. Empty when the column is absent, or the cell is blank or says `N/A`.
   [[nodiscard]] std::string_view text(std::optional<std::size_t> column) const;
+
+  /// The same, with a whole number's separators taken out.
+  [[nodiscard]] std::string plain_text(std::optional<std::size_t> column) const;
 
   // These allow for units, decimal commas and thousands separators, and throw InputError naming the
   // column.
@@ -77,6 +83,7 @@ class TableReader {
   char m_separator = ',';
   std::vector<std::string> m_header;
   std::vector<std::string> m_names;
+  std::vector<std::string> m_instead_of_shape;
   Names m_naming = Names::usual;
   /// By column.
   std::vector<UsualColumn> m_meanings;

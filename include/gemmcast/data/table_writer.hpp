@@ -46,13 +46,14 @@ class TableWriter {
   void write(const Row& row, std::span<const Table> details = {});
   /// Must follow the last row. Throws OperationError when the stream cannot be written.
   void finish();
+  /// Sends what has been written, but for an aligned table's rows, which wait for their widths.
+  void flush();
 
   [[nodiscard]] const std::string& text() const { return m_pending; }
 
  private:
   void hold_for_table(const Row& row);
   void release_table();
-  void flush();
 
   std::FILE* m_stream;
   Format m_format;

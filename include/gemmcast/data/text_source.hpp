@@ -2,15 +2,28 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
-
 #include <string_view>
 
 struct gzFile_s;
 
 namespace gemmcast {
 
-/// Lines of UTF-8 from a file that may be gzipped, may be UTF-16, and ends its lines in any way.
+/// While one lives, its thread reads files without a byte-order mark in this encoding of iconv's,
+/// and not as UTF-8.
+class AssumedEncoding {
+ public:
+  explicit AssumedEncoding(const std::optional<std::string>& name);
+  AssumedEncoding(const AssumedEncoding&) = delete;
+  AssumedEncoding& operator=(const AssumedEncoding&) = delete;
+  ~AssumedEncoding();
+
+ private:
+  std::string m_outer;
+};
+
+/// Lines of UTF-8 from a file that may be gzipped, and ends its lines in any way.
 class TextSource {
  public:
   static constexpr std::size_t kMostLineBytes = std::size_t{1} << 20U;
@@ -22,7 +35,7 @@ class TextSource {
   explicit TextSource(const std::string& path);
   TextSource(std::string name, std::string text);
 
-  /// As if the bytes were a file's, so that their encoding is detected.
+  /// As if the bytes were a file's, so that they are decoded.
   static std::unique_ptr<TextSource> of_bytes(std::string name, std::string bytes);
 
   /// Appends the next line, without its ending. False at the end of the text.
@@ -36,20 +49,19 @@ class TextSource {
   [[nodiscard]] const std::string& name() const { return m_name; }
 
  private:
-  enum class Encoding : std::uint8_t { utf8, utf16_little, utf16_big };
-
   std::string read_bytes();
-  void detect_encoding(std::string& bytes);
+  void start(std::string bytes);
   void decode(const std::string& bytes);
   bool refill();
 
   std::string m_name;
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> m_file{nullptr, nullptr};
-  Encoding m_encoding = Encoding::utf8;
+  /// An iconv_t; null for UTF-8.
+  std::unique_ptr<void, int (*)(void*)> m_decoder{nullptr, nullptr};
+  std::string m_undecoded;
   std::string m_text;
   std::size_t m_position = 0;
   double m_unpacked_bytes = 0;
-  char32_t m_high_surrogate = 0;
   bool m_after_carriage_return = false;
 };
 

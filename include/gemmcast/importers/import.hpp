@@ -44,6 +44,8 @@ struct ImportOptions {
   std::function<void(const std::string& gpu, double elapsed_s, double power_w)> on_power{};
   /// Hears of each guess, and of the rows that were left out.
   std::function<void(const std::string&)> warn = [](const std::string&) {};
+  /// A table that has one of these columns needs no m, n and k.
+  std::vector<std::string> instead_of_shape{};
 };
 
 struct FileFormat;

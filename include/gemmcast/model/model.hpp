@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +19,7 @@
 namespace gemmcast {
 
 class Catalogue;
+struct History;
 
 enum class Target : std::uint8_t { runtime, power, energy, throughput };
 inline constexpr std::array kTargets{Target::runtime, Target::power, Target::energy,
@@ -75,6 +77,12 @@ struct Model {
   std::map<std::string, TileReference, std::less<>> tile_references;
   /// When present, it answers instead of all the above.
   std::optional<PaperModel> paper;
+  /// The rows that it was fitted to. Null for one that cannot be fitted again.
+  std::shared_ptr<const History> history;
+  /// It was stored under another base, and was fitted again as it was read.
+  bool was_refitted = false;
+  /// For format 1 and its calibrations: the catalogue as it was then.
+  std::shared_ptr<const std::vector<Device>> earlier_catalogue;
 };
 
 /// Whether the model learnt from any row of the query's device and dtype.

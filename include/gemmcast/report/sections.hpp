@@ -19,6 +19,9 @@ Section model_section(const Model& model, const std::vector<Query>& likes);
 /// The device's roof for the query's dtype.
 Series roof_of(const Query& query);
 
+/// For the explorer: throughput against m, n or k (axis 0, 1 or 2), and the query on its roofline.
+std::array<Chart, 2> query_charts(Predictor& predictor, const Query& query, std::size_t axis);
+
 /// Keeps a trace short by averaging neighbours, however long it grows.
 class Trace {
  public:

@@ -46,6 +46,21 @@ struct Run {
   [[nodiscard]] std::int64_t replicas() const { return gpus / (tensor * pipeline); }
 };
 
+/// How to divide a run among its GPUs.
+struct SplitChoice {
+  /// `automatic` is data parallelism where the weights fit one GPU.
+  enum class Kind : std::uint8_t { automatic, data, tensor, pipeline };
+
+  Kind kind = Kind::automatic;
+  std::optional<std::int64_t> tensor{}, pipeline{}, microbatches{};
+
+  /// Of one copy of the network.
+  [[nodiscard]] std::int64_t least_gpus() const;
+};
+
+/// A run on one GPU is left as it is, so that it can stand in a list as the baseline.
+Run with_split(const workload::Workload& workload, Run run, const SplitChoice& choice);
+
 /// All instances of one operation, in one step on one GPU.
 struct LayerCost {
   std::string name{};

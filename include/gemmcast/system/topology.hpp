@@ -6,6 +6,7 @@
 
 #include "gemmcast/data/links.hpp"
 #include "gemmcast/data/table_reader.hpp"
+#include "gemmcast/model/predictor.hpp"
 #include "gemmcast/system/software.hpp"
 
 namespace gemmcast::system {
@@ -67,6 +68,9 @@ class Topology {
   /// Any collective of nccl-tests, by its name; empty for one that is not known.
   [[nodiscard]] std::optional<double> collective_ms(std::string_view operation, double bytes,
                                                     std::int64_t gpus) const;
+  [[nodiscard]] std::optional<double> collective_ms(Predictor& predictor,
+                                                    std::string_view operation, double bytes,
+                                                    std::int64_t gpus) const;
 
  private:
   struct Pair {
@@ -85,7 +89,8 @@ class Topology {
                                            const ServerConstants& constants) const;
   [[nodiscard]] const Pair& weakest_in_best_ring(std::size_t gpus) const;
 
-  std::string m_name;
+  std::shared_ptr<const Device> m_device;
+  std::string m_name, m_preset;
   Pair m_near, m_far;
   /// How many GPUs share near links; 0 for half the node.
   std::size_t m_island = 0;

@@ -11,6 +11,7 @@
 
 #include "blocked_plan.hpp"
 #include "cores.hpp"
+#include "data/output_file.hpp"
 #include "for_each_block.hpp"
 #include "gemmcast/backends/cpu.hpp"
 #include "gemmcast/core/error.hpp"
@@ -170,13 +171,14 @@ DeviceFields describe_host() {
   DeviceFields fields = measure_host();
   // Beside another job the bandwidth reads low, and that must not last.
   if (path.empty() || watch.company(usable_cores()) >= measure::Company::shared) return fields;
-  // The cache is a convenience, so a failure to write it is no error.
-  std::error_code ignored;
-  fs::create_directories(path.parent_path(), ignored);
-  const fs::path draft = fmt::format("{}.{}", path.string(), getpid());
-  std::ofstream file(draft);
-  if (file << device_spec(fields) << '\n' << std::flush) fs::rename(draft, path, ignored);
-  fs::remove(draft, ignored);
+  try {
+    fs::create_directories(path.parent_path());
+    OutputFile file(path);
+    std::fputs((device_spec(fields) + '\n').c_str(), file.stream());
+    file.keep();
+  } catch (const std::runtime_error&) {
+    // The cache is a convenience, so a failure to write it is no error.
+  }
   return fields;
 }
 

@@ -1,7 +1,9 @@
 // The explorer. Its state is the address's query, and its answers come from /api.
 "use strict";
 
-const results = d3.select("#results");
+const results = document.getElementById("results");
+const trouble = document.getElementById("trouble");
+const each = (selector, act) => document.querySelectorAll(selector).forEach(act);
 const BASIS_MEANINGS = {
   calibrated: "rows like this were measured on this device",
   extrapolated: "this device was measured, but not like this",
@@ -28,8 +30,8 @@ function tableOf(title, rows, columns, note) {
 }
 
 function addFigures(answer, notes) {
-  const card = results.append("div").attr({ class: "card wide", id: "prediction" });
-  const figures = card.append("div").attr("class", "figures");
+  const card = Object.assign(add(results, "div", "card wide"), { id: "prediction" });
+  const figures = add(card, "div", "figures");
   const range = (low, high) => (low === null ? "" : `90%: ${showNumber(low)} to ${showNumber(high)}`);
   const amount = (value, unit) => (value === null ? "unknown" : `${showNumber(value)} ${unit}`);
   for (const [name, value, detail] of [
@@ -39,12 +41,12 @@ function addFigures(answer, notes) {
     ["Throughput", amount(answer.pred_tflops, "TFLOP/s"), `${Math.round(100 * answer.pred_peak_share)}% of the peak; bound by ${answer.pred_bound}`],
     ["Basis", answer.basis, BASIS_MEANINGS[answer.basis]],
   ]) {
-    const figure = figures.append("div");
-    figure.append("span").attr("class", "note").text(name);
-    figure.append("strong").text(value);
-    figure.append("span").attr("class", "note").text(detail);
+    const figure = add(figures, "div");
+    add(figure, "span", "note", name);
+    add(figure, "strong", "", value);
+    add(figure, "span", "note", detail);
   }
-  notes.forEach((note) => card.append("p").attr("class", "error").text(note));
+  notes.forEach((note) => add(card, "p", "error", note));
 }
 
 async function gemmView(fields) {
@@ -84,7 +86,7 @@ async function networkView(fields) {
       points: fitting.filter((row) => nameOf(row) === name).map((row) => [row.gpus, row[column]]).sort((left, right) => left[0] - right[0]),
     }))],
   });
-  const most = d3.max(rows, (row) => row.gpus);
+  const most = Math.max(...rows.map((row) => row.gpus));
   return () => {
     if (fitting.length > 0) {
       addChart(results, against("Throughput", "throughput", `Throughput (${unit})`));
@@ -100,19 +102,19 @@ async function networkView(fields) {
 }
 
 function showError(form, error) {
-  d3.selectAll("form .error").remove();
-  d3.selectAll("[aria-invalid]").attr("aria-invalid", null);
+  each("form .error", (message) => message.remove());
+  each("[aria-invalid]", (input) => input.removeAttribute("aria-invalid"));
   const field = error && error.field ? form.elements.namedItem(error.field) : null;
-  if (field) d3.select(field.parentNode).append("span").attr({ class: "error", role: "alert" }).text(error.message);
+  if (field) add(field.parentNode, "span", "error", error.message).setAttribute("role", "alert");
   if (field) field.setAttribute("aria-invalid", "true");
-  d3.select("#trouble").text(error && !field ? error.message : "");
-  results.classed("stale", Boolean(error));
+  trouble.textContent = error && !field ? error.message : "";
+  results.classList.toggle("stale", Boolean(error));
 }
 
 async function update() {
   const form = document.getElementById(view);
-  d3.selectAll("form").property("hidden", function isOther() { return this !== form; });
-  d3.selectAll("nav button").attr("aria-pressed", function isShown() { return this.dataset.view === view; });
+  each("form", (one) => one.toggleAttribute("hidden", one !== form));
+  each("nav button", (button) => button.setAttribute("aria-pressed", button.dataset.view === view));
   const fields = Object.fromEntries([...new FormData(form)].filter(([, value]) => value.trim() !== ""));
   history.replaceState(null, "", `?${new URLSearchParams({ view, ...fields })}`);
   const request = ++latestRequest;
@@ -122,7 +124,7 @@ async function update() {
     if (request !== latestRequest) return;
     showError(form, null);
     draw = () => {
-      results.text("");
+      results.replaceChildren();
       drawView();
     };
     draw();
@@ -145,14 +147,14 @@ async function start() {
     if (field.options && ![...field.options].some((option) => option.value === value)) field.add(new Option(value));
     field.value = value;
   }
-  d3.selectAll("form").on("input", update).on("submit", () => d3.event.preventDefault());
-  d3.selectAll("nav button").on("click", function choose() {
-    view = this.dataset.view;
-    results.text("");
+  each("form", (form) => Object.assign(form, { oninput: update, onsubmit: (event) => event.preventDefault() }));
+  each("nav button", (button) => button.addEventListener("click", () => {
+    view = button.dataset.view;
+    results.replaceChildren();
     update();
-  });
+  }));
   whenWidthChanges(() => draw());
   update();
 }
 
-start().catch((error) => d3.select("#trouble").text(error.message));
+start().catch((error) => trouble.replaceChildren(error.message));

@@ -3,13 +3,14 @@
 const report = JSON.parse(document.getElementById("data").textContent);
 
 function drawReport() {
-  const page = d3.select("#report").text("");
+  const page = document.getElementById("report");
+  page.replaceChildren();
   document.title = `gemmcast: ${report.title}`;
-  page.append("h1").text(document.title);
+  add(page, "h1", "", document.title);
   for (const section of report.sections) {
-    page.append("h2").text(section.title);
-    if (section.note) page.append("p").attr("class", "note").text(section.note);
-    const grid = page.append("div").attr("class", "grid");
+    add(page, "h2", "", section.title);
+    if (section.note) add(page, "p", "note", section.note);
+    const grid = add(page, "div", "grid");
     section.charts.forEach((chart) => addChart(grid, chart));
     section.tables.forEach((table) => addTable(grid, table));
   }

@@ -1,0 +1,79 @@
+#pragma once
+
+// All that the command line can do. See docs/development.md.
+
+#include <functional>
+#include <memory>
+
+#include "gemmcast/app/results.hpp"
+#include "gemmcast/data/measurement_file.hpp"
+
+namespace gemmcast {
+
+/// Hears what a user should be told while a request runs.
+struct Listener {
+  std::function<void(const std::string&)> note = [](const std::string&) {};
+  std::function<void(const std::string&)> warn = [](const std::string&) {};
+  std::function<void(double done_share, std::string_view count, double left_s)> progress =
+      [](double, std::string_view, double) {};
+};
+
+/// Takes a table that may be too long to hold.
+struct RowSink {
+  std::function<void(const std::vector<std::string>& columns)> begin;
+  std::function<void(const Row&)> take;
+};
+
+struct SessionOptions {
+  /// A path, `built-in` or `physics`.
+  std::optional<std::string> model{};
+  std::vector<std::string> device_files{};
+  /// False for requests from the network, whose words are never taken as paths.
+  bool may_read_files = true;
+  Listener listener{};
+};
+
+/// A model and the devices that go with it. Copies are cheap and share the model: give each thread
+/// its own. Bad input throws InputError, and what could not be done OperationError.
+class Session {
+ public:
+  explicit Session(SessionOptions options = {});
+  explicit Session(Model model, SessionOptions options = {});
+
+  /// One answer for each shape, or for the operation of the settings.
+  std::vector<Predicted> predict(const PredictRequest& request);
+  /// Streams each row of the table, with its prediction.
+  CallTotals predict(const TableSource& table, const PredictRequest& request, const RowSink& sink);
+  std::vector<DeviceInfo> devices(const DevicesRequest& request);
+  TrainResult train(const TrainRequest& request);
+  TrainResult calibrate(const CalibrateRequest& request);
+  EvaluateResult evaluate(const EvaluateRequest& request);
+  TuneResult tune(const TuneRequest& request);
+  NetworkResult network(const NetworkRequest& request);
+  CompareResult compare(const CompareRequest& request);
+  void import_files(const ImportRequest& request, const RowSink& sink);
+  Report report(const ReportRequest& request);
+  /// Only a self-check uses the sink.
+  MeasureResult measure(const MeasureRequest& request, const RowSink& sink = {});
+
+  /// Takes a name or a file, and says which part an ambiguous name was taken for.
+  std::shared_ptr<const Device> device(const std::string& name);
+  void add_devices(const std::vector<std::string>& paths);
+  /// What the settings stand for, with a query that lacks only a GEMM's sizes.
+  ReadOptions read_options(const QuerySettings& settings);
+
+  [[nodiscard]] const Model& model() const;
+  [[nodiscard]] const Catalogue& catalogue() const { return m_catalogue; }
+  [[nodiscard]] SessionOptions& options() { return m_options; }
+  [[nodiscard]] const SessionOptions& options() const { return m_options; }
+
+ private:
+  void open();
+
+  SessionOptions m_options;
+  /// Null for the built-in model, which is loaded only when it is needed.
+  std::shared_ptr<const Model> m_model;
+  Catalogue m_catalogue;
+};
+
+}  // namespace gemmcast

@@ -1,0 +1,313 @@
+// Every command, and each of its fields: a new flag is one line here.
+
+#include <algorithm>
+
+#include "gemmcast/core/error.hpp"
+#include "ops/registry.hpp"
+#include "support.hpp"
+#include "values.hpp"
+
+namespace gemmcast::app {
+namespace {
+
+using enum Field::Kind;
+
+void add_call(Form& form, Field field, const std::function<void(const Value&, const Field&)>& set) {
+  field.set = [set, described = field](const Value& given) { set(given, described); };
+  form.fields.push_back(std::move(field));
+}
+
+template <typename Member>
+void add(Form& form, Member& member, Field field) {
+  if (std::is_same_v<Member, bool>) field.kind = flag;
+  add_call(form, std::move(field), [&member](const Value& given, const Field& described) {
+    if (described.kind == value) member = Member{};
+    assign(member, given, described);
+  });
+}
+
+// clang-format off
+
+const std::vector<std::string> kDtypeNames{"fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8", "fp4"};
+const std::vector<std::string> kRegimeNames{"burst", "sustained", "cold", "call"};
+const Field kModel{"model", "MODEL", "A model file, built-in (default), or physics for no learning", {}, {}, value, false, true};
+const Field kKeepIncorrect{"keep-incorrect", "", "Also take rows whose result was marked incorrect"};
+
+Field path(std::string name, std::string help, Field::Kind kind = value, bool is_required = false) {
+  return {std::move(name), "FILE", std::move(help), {}, {}, kind, is_required, true};
+}
+
+Field signed_number(std::string name, std::string type, std::string help, std::string unit = "") {
+  return {.name = std::move(name), .type = std::move(type), .help = std::move(help), .unit = std::move(unit), .may_be_negative = true};
+}
+
+void declare(Form& f, QuerySettings& s) {
+  add(f, s.device, {"device", "DEVICE", "A catalogue name, a driver's name, a device file, host or cuda:N"});
+  add(f, s.dtype, {"dtype", "TYPE", "fp64, fp32 (default on a CPU), tf32, fp16 (on a GPU), bf16, fp8, int8 or fp4", "", kDtypeNames});
+  add(f, s.layout, {"layout", "LAYOUT", "Storage of A, then B: t row-major, n column-major (default tn)", "", {"tn", "nn", "nt", "tt"}});
+  add(f, s.regime, {"regime", "REGIME", "burst (default), sustained, cold or call", "", kRegimeNames});
+  add(f, s.batch, {"batch", "N", "GEMMs in one call (default 1)"});
+  add(f, s.alpha, signed_number("alpha", "X", "Default 1"));
+  add(f, s.beta, signed_number("beta", "X", "Other than 0, C is read too (default 0)"));
+  add(f, s.kernel, {"kernel", "KERNEL", "A family or a kernel's name (default: the vendor library)", "", {"cublas", "cutlass", "triton", "tiled", "blas", "blocked"}});
+  add(f, s.tile, {"tile", "MxNxK", "The thread block's tile"});
+  add(f, s.stages, {"stages", "N", "Pipeline stages"});
+  add(f, s.split_k, {"split-k", "N", "Slices along k"});
+  add(f, s.warps, {"warps", "N", "In a thread block"});
+  add(f, s.power_limit_w, {"power-limit", "WATTS", "Default: the board's own", "w"});
+  add(f, s.clock_mhz, {"clock", "MHZ", "Requested core clock (default: boost)", "mhz"});
+}
+
+void declare_operations(Form& f, QuerySettings& s) {
+  for (const learn::Column& column : ops::operation_columns()) {
+    std::string name = column.name;
+    std::ranges::replace(name, '_', '-');
+    add(f, s.operation[column.name], {name, column.type, column.help});
+  }
+}
+
+void declare(Form& f, PowerWindow& w) {
+  add(f, w.from, {"from", "TIME", "A power log's window: seconds from its start, or a time"});
+  add(f, w.to, {"to", "TIME", "The window's end"});
+  add(f, w.interval_s, {"interval", "DURATION", "Between the samples of a log that has no times", "s"});
+}
+
+void declare(Form& f, NetworkSettings& s) {
+  add(f, f.options.model, kModel);
+  add(f, s.mode, {"mode", "MODE", "infer (default) or train", "", {"infer", "train"}});
+  add(f, s.dtype, {"dtype", "TYPE", "Default: fp16 on a GPU, fp32 on a CPU", "", kDtypeNames});
+  add(f, s.stack, {"stack", "STACK", "eager (default), or compiled, as torch.compile and vLLM are", "", {"eager", "compiled"}});
+  add(f, s.batches, {"batch", "N,...", "For each GPU (default 1)"});
+  add(f, s.sequence, {"seq", "N", "Tokens in a sample or prompt"});
+  add(f, s.new_tokens, {"new-tokens", "N", "Tokens to generate (default 256)"});
+  add(f, s.image_size, {"image-size", "N", "Default: the network's own"});
+  add(f, s.layout, {"layout", "LAYOUT", "nchw (default) or nhwc", "", {"nchw", "nhwc"}});
+  add(f, s.fuses_attention, {"attention", "KIND", "eager or fused (default: fused at 16 bits or fewer)", "", {"eager", "fused"}});
+  add(f, s.weight_bits, {"weight-bits", "BITS", "8 or 4, for quantised weights", "", {"8", "4"}});
+  add(f, s.optimizer, {"optimizer", "NAME", "adam, sgd or none", "", {"none", "sgd", "adam"}});
+  add(f, s.power_limits, {"power-limit", "WATTS,...", "For each GPU: 300,400, or 300:700:50, or 80% of the board's own", "w"});
+  add(f, s.linpack_order, {"order", "N", "Of hpl (default: what fills the memory)"});
+  add(f, s.gpus, {"gpus", "N,...", "Default 1"});
+  add(f, s.links, {"link", "LINK", "pcie, pcie-dual, nvlink, nvswitch, network, or imported files"});
+  add(f, s.split.kind, {"parallel", "KIND", "data, tensor or pipeline (default: data, where the weights fit)", "", {"auto", "data", "tensor", "pipeline"}});
+  add(f, s.split.tensor, {"tensor", "N", "GPUs that share each layer"});
+  add(f, s.split.pipeline, {"pipeline", "N", "Stages"});
+  add(f, s.split.microbatches, {"microbatches", "N", "Default: four for each stage"});
+  add(f, s.node_gpus, {"node-gpus", "N", "Default 8"});
+  add(f, s.network_gbps, {"network-gbps", "GBIT_S", "Between nodes, for each GPU"});
+  add(f, s.jobs, {"jobs", "N", "Copies that share each GPU: an estimate"});
+  add(f, s.constants, path("constants", "What network --fit printed"));
+}
+
+void declare_learning(Form& f, TrainRequest& r, bool needs_tables = true) {
+  add(f, r.tables, path("FILE", "Measurement files or profilers' output; - is standard input", operands, needs_tables));
+  add(f, r.keeps_incorrect, kKeepIncorrect);
+  add(f, r.seed, {"seed", "N", "The same seed gives the same result (default 0)"});
+  add(f, r.threads, {"threads", "N", "Default: all cores. The result does not depend on it"});
+  declare(f, r.settings);
+  declare_operations(f, r.settings);
+}
+
+const Field kPreset{"preset", "PRESET", "standard (default), or paper for the paper's forests", "", {"standard", "paper"}};
+const Field kKernelThreads{"threads", "N", "On a CPU, the kernel's threads (default: all cores)"};
+
+void add_input(Form& f, std::vector<Subject>& subjects, std::string help) {
+  // Without a folder, a name could pass for a shape.
+  add_call(f, path("input", std::move(help)), [&subjects](const Value& given, const Field&) {
+    const std::string name = given.text();
+    subjects.emplace_back(names_a_file(name) ? name : "./" + name);
+  });
+}
+
+void declare(Form& f, PredictRequest& r) {
+  add(f, r.subjects, {"SHAPE", "", "MxNxK, or a file as for --input", "", {}, operands});
+  add_input(f, r.subjects, "Predict each row of this table or log; flags fill its gaps");
+  add(f, f.options.model, kModel);
+  declare(f, r.settings);
+  add(f, r.settings.threads, kKernelThreads);
+  declare_operations(f, r.settings);
+  add(f, r.explains, {"explain", "", "Show the working"});
+}
+
+void declare(Form& f, DevicesRequest& r) {
+  add(f, r.names, {"NAME", "", "A catalogue name, a driver's name or a device file", "", {}, operands});
+  add(f, f.options.model, kModel);
+}
+
+void declare(Form& f, TrainRequest& r) {
+  add(f, f.output, path("output", "The model file to write", value, true));
+  add(f, r.preset, kPreset);
+  declare_learning(f, r);
+}
+
+void declare(Form& f, CalibrateRequest& r) {
+  add(f, f.output, path("output", "The model file to write", value, true));
+  add(f, f.options.model, kModel);
+  declare_learning(f, r.training, false);
+}
+
+void declare(Form& f, EvaluateRequest& r) {
+  add(f, r.split, {"split", "SPLIT", "Hold out each shape (default), weights (n, k), device, or random rows", "", {"random", "shape", "weights", "device"}});
+  add(f, r.training.preset, kPreset);
+  add_call(f, path("model", "Score this model on all the rows instead of training"), [&](const Value& given, const Field&) {
+    f.options.model = given.text();
+    r.scores_model = true;
+  });
+  add(f, r.folds, {"folds", "N", "Run at most this many folds"});
+  add(f, r.repeats, {"repeats", "N", "Average over this many split seeds (default 1)"});
+  add(f, r.part, {"show", "PART", "Only scores, worst or importance (CSV holds one; default scores)", "", {"scores", "worst", "importance"}});
+  declare_learning(f, r.training);
+}
+
+void declare(Form& f, MeasureRequest& r) {
+  add(f, r.shapes, {"SHAPE", "", "MxNxK, where each may be a list A,B or a range LOW:HIGH[:STEP]", "", {}, operands});
+  add(f, r.device, {"device", "DEVICE", "host or cuda:N"});
+  add(f, r.output, path("output", "Add the rows that this file lacks; {shard} is replaced"));
+  add(f, r.input, path("input", "Measure each row of this table; flags fill its gaps"));
+  add(f, r.preset, {"preset", "PRESET", "calibration, or paper for the paper's two grids", "", {"calibration", "paper"}});
+  add(f, r.kernels, {"kernel", "K,...", "host: blas (default), blocked, tiled. cuda: cublas (default), cutlass, tiled"});
+  add(f, r.tiles, {"tile", "T,...", "16, a range 1:32, or MxNxK"});
+  add(f, r.axes.dtypes, {"dtype", "TYPE,...", "Default: fp32 on host and for tiled, else fp16"});
+  add(f, r.axes.layouts, {"layout", "LAYOUT,...", "tn (default), nn, nt or tt"});
+  add(f, r.axes.regimes, {"regime", "REGIME,...", "burst (default), cold, call, or sustained, which meters power"});
+  add(f, r.axes.batches, {"batch", "N,...", "GEMMs in one call (default 1)"});
+  add(f, r.axes.alphas, signed_number("alpha", "X,...", "Default 1"));
+  add(f, r.axes.betas, signed_number("beta", "X,...", "Default 0"));
+  add(f, r.axes.operands, {"operands", "KIND,...", "random (default), or constant for zeros"});
+  add(f, r.axes.threads, {"threads", "N,...", "On host (default: all cores)"});
+  add(f, r.registers, {"registers", "RxC,...", "The register block of blocked, such as 6x16"});
+  add(f, r.stages, {"stages", "N,...", "Of cutlass"});
+  add(f, r.warps, {"warps", "N,...", "Of cutlass"});
+  add(f, r.splits, {"split-k", "N,...", "Of cutlass"});
+  add(f, r.budget_s, {"budget", "DURATION", "Skip what will not fit in this time (calibration: 5m)", "s"});
+  add(f, r.point_budget_s, {"point-budget", "DURATION", "The longest that one point is timed (default 1s)", "s"});
+  add(f, r.seed, {"seed", "N", "For the operands, the order and the calibration's shapes"});
+  add(f, r.shard, {"shard", "I/N", "Do one part of N (default: this Slurm array task's)"});
+  add(f, r.array_tasks, {"sbatch", "N", "Print a Slurm script that does the sweep in N tasks"});
+  add(f, r.soak_s, {"soak", "DURATION", "Loop one kernel, and log its speed over time", "s"});
+  add(f, r.is_dry_run, {"dry-run", "", "List the points and the expected time"});
+  add(f, r.is_self_check, {"self-check", "", "Check every kernel, the timers and the sensors"});
+}
+
+void declare(Form& f, TuneRequest& r) {
+  add(f, r.subjects, {"SHAPE", "", "MxNxK, or a file of shapes", "", {}, operands});
+  add_input(f, r.subjects, "A table or log of shapes, weighed by any count column");
+  add(f, f.options.model, kModel);
+  declare(f, r.settings);
+  add(f, r.settings.threads, kKernelThreads);
+  add(f, r.objective, {"objective", "WHAT", "time (default), energy, or edp for their product", "", {"time", "energy", "edp"}});
+  add(f, r.top, {"top", "N", "Default: 10 in a table, and all in CSV or JSON"});
+  add(f, r.is_pareto_only, {"pareto", "", "Only those that nothing beats in both time and energy"});
+  add(f, r.candidates, path("candidates", "Your own list, with the kernel and tile columns"));
+  add(f, r.is_wide, {"wide", "", "Add larger Triton tiles, of which no measurements are built in"});
+  add(f, r.cover, {"cover", "K", "Choose at most K kernels that serve all the shapes"});
+  add(f, r.emit, {"emit", "WHAT", "Print code: cutlass, profiler, cmake or triton", "", {"cutlass|cpp|c++", "profiler|cutlass_profiler|cutlass-profiler", "cmake", "triton"}});
+  add(f, r.verify, {.name = "verify", .type = "N", .help = "Measure the first N on the device at hand, and re-rank them", .is_local = true});
+  add(f, r.sweep, {"sweep", "KNOB", "Vary the power-limit or the clock instead", "", {"power-limit|power", "clock"}});
+  add(f, r.sweep_values, {.name = "values", .type = "LIST", .help = "For --sweep: 300,400 or 300:700:50", .is_local = true});
+  add(f, r.max_slowdown_pct, signed_number("max-slowdown", "PERCENT", "For --sweep (default 5)", "%"));
+  add(f, r.advises, {"advise", "", "Find nearby sizes that run better instead"});
+  add(f, r.studies_tiles, {"tile-study", "", "The paper's study of tiles 1 to 32 instead"});
+}
+
+void declare(Form& f, ImportRequest& r) {
+  add(f, r.paths, path("FILE", "Files of one kind; the format is told from the content", operands, true));
+  add(f, f.output, path("output", "Default: standard output"));
+  add(f, r.settings.device, {"device", "DEVICE", "For a file that does not name its GPU"});
+  add(f, r.settings.dtype, {"dtype", "TYPE", "For a file that does not give its type"});
+  add(f, r.settings.regime, {"regime", "REGIME", "Default: that of the tool's method"});
+  declare(f, r.window);
+  add(f, r.format_name, {"as", "FORMAT", "Take it as this format, whatever it looks like"});
+}
+
+void declare(Form& f, NetworkRequest& r) {
+  add(f, r.network, {"NAME", "", "A built-in network, a config.json or a workload file", "", {}, operand});
+  add(f, r.device, {"device", "DEVICE", "A catalogue name, a device file or host"});
+  declare(f, r.settings);
+  add(f, r.part, {.name = "show", .type = "PART", .help = "layers, links or workload instead of the summary", .choices = {"summary", "layers", "links", "workload"}, .is_local = true});
+  add(f, r.fit, path("fit", "Print the software's constants, fitted to these network timings"));
+}
+
+void declare(Form& f, CompareRequest& r) {
+  add(f, r.subject, {"SUBJECT", "", "MxNxK, a network, or the output of HPL, nccl-tests or Phoronix", "", {}, operand, true});
+  add(f, r.devices, {"device", "D,...", "Names, device files, host, or all"});
+  declare(f, r.settings);
+  add(f, r.regime, {"regime", "REGIME", "For a shape"});
+  add(f, r.hourly_usd, {"price", "D=USD", "For one GPU and hour; may be repeated", "", {}, repeated});
+  add(f, r.purchase_usd, {"purchase", "D=USD", "For one GPU; may be repeated", "", {}, repeated});
+  add(f, r.usd_per_kwh, signed_number("electricity", "USD", "For a kWh, with --purchase"));
+  add(f, r.years, {"years", "N", "Over which a purchase is spread (default 3)"});
+}
+
+void declare(Form& f, ReportRequest& r) {
+  add(f, r.subjects, path("SUBJECT", "Files that gemmcast reads, a model, or a network", operands));
+  add(f, f.output, path("output", "Default: standard output"));
+  add(f, r.device, {"device", "DEVICE", "For a network, or a file that does not name its GPU"});
+  add(f, r.regime, {"regime", "REGIME", "For a file that does not give it"});
+  add(f, r.keeps_incorrect, kKeepIncorrect);
+  declare(f, r.window);
+  declare(f, r.settings);
+}
+
+void declare(Form& f, ServeRequest& r) {
+  add_call(f, {"port", "N", "Default 8080; 0 takes any that is free"}, [&r](const Value& given, const Field& field) {
+    r.port = 0;
+    if (given.text() != "0") assign(r.port, given, field);
+  });
+  add(f, f.options.model, kModel);
+}
+
+void declare(Form& f, CompletionRequest& r) {
+  add(f, r.shell, {"SHELL", "", "bash, zsh or fish", "", {"bash", "zsh", "fish"}, operand, true});
+}
+
+struct Command {
+  std::string_view name, purpose, example;
+  Request request;
+};
+
+const std::vector<Command>& all_commands() {
+  static const std::vector<Command> commands{
+    {"predict", "Predict time, power and energy", "4096x11008x4096 --device h100-sxm --dtype bf16", PredictRequest{}},
+    {"devices", "List the devices, or show one with its figures' origins", "h100-sxm", DevicesRequest{}},
+    {"train", "Learn a model from measurements alone", "results.csv -o my.model", TrainRequest{}},
+    {"calibrate", "Adapt a model to a few rows from your GPU", "results.csv --device rtx-4090 -o my.model", CalibrateRequest{}},
+    {"evaluate", "Measure accuracy on held-out rows", "results.csv --split weights", EvaluateRequest{}},
+    {"measure", "Time real kernels on this CPU or a CUDA GPU", "256:2048 1,16x4096x4096 --device host --kernel blas,blocked -o results.csv", MeasureRequest{}},
+    {"tune", "Choose a tile, a power limit or better dimensions", "16x4096x4096 --device a100 --kernel triton --top 3 --emit triton", TuneRequest{}},
+    {"import", "Convert the output of profilers, nvidia-smi and other tools", "results.gemm.csv --device rtx-4090 -o rows.csv", ImportRequest{}},
+    {"network", "Predict a whole network, on one GPU or many", "resnet50 --device a100 --mode train --batch 256 --gpus 1,2,4,8", NetworkRequest{}},
+    {"compare", "Set devices side by side, or a benchmark beside what is expected", "llama-3.1-8b --device h100-sxm,l40s --batch 32 --price h100-sxm=2.5,l40s=0.9", CompareRequest{}},
+    {"report", "Draw measurements, logs, a model or a network on one HTML page", "results.csv --model my.model -o report.html", ReportRequest{}},
+    {"serve", "Explore predictions in a browser on this machine", "--port 8080 --model my.model", ServeRequest{}},
+    {"completion", "Print a shell's completion script", "bash > ~/.local/share/bash-completion/completions/gemmcast", CompletionRequest{}}};
+  return commands;
+}
+
+void declare_common(Form& f) {
+  add(f, f.format, {"format", "FORMAT", "table, csv or json", "", {"table", "csv", "json"}, value, false, true});
+  add(f, f.options.device_files, path("device-file", "Add the devices in this file; may be repeated", repeated));
+  add(f, f.encoding, {.name = "encoding", .type = "NAME", .help = "Of text files with no byte-order mark (default UTF-8)", .is_local = true});
+}
+
+// clang-format on
+
+}  // namespace
+
+std::vector<std::string_view> Form::commands() {
+  std::vector<std::string_view> names;
+  for (const Command& one : all_commands()) names.push_back(one.name);
+  return names;
+}
+
+Form::Form(std::string_view command_name) : command(command_name) {
+  const auto found = std::ranges::find(all_commands(), command_name, &Command::name);
+  if (found == all_commands().end()) throw InputError("unknown command " + quote(command_name));
+  purpose = found->purpose;
+  example = found->example;
+  request = found->request;
+  std::visit([this](auto& typed) { declare(*this, typed); }, request);
+  declare_common(*this);
+}
+
+}  // namespace gemmcast::app

@@ -1,0 +1,39 @@
+#include "form.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "gemmcast/core/error.hpp"
+#include "gemmcast/core/text.hpp"
+
+namespace gemmcast::app {
+
+const Field* Form::find(std::string_view name) const {
+  std::string dashed(name);
+  std::ranges::replace(dashed, '_', '-');
+  const auto found = std::ranges::find_if(fields, [&](const Field& field) {
+    return dashed == field.name || (!field.unit.empty() && dashed == field.name + '-' + field.unit);
+  });
+  return found == fields.end() ? nullptr : &*found;
+}
+
+void Form::set(std::string_view name, const Value& value) {
+  const Field* field = find(name);
+  if (field == nullptr) throw InputError(fmt::format("{} has no option {}", command, quote(name)));
+  field->set(value);
+  if (const auto* text = std::get_if<std::string>(&value.held))
+    given.emplace_back(field->name, *text);
+}
+
+Records answer(Session& session, const Request& request) {
+  if (const auto* asked = std::get_if<PredictRequest>(&request))
+    return records_of(*asked, session.predict(*asked));
+  if (const auto* asked = std::get_if<TuneRequest>(&request))
+    return records_of(*asked, session.tune(*asked));
+  if (const auto* asked = std::get_if<NetworkRequest>(&request))
+    return records_of(*asked, session.network(*asked));
+  return records_of(session.compare(std::get<CompareRequest>(request)));
+}
+
+}  // namespace gemmcast::app

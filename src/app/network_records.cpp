@@ -1,0 +1,179 @@
+// The columns of networks and comparisons.
+
+#include <fmt/format.h>
+
+#include "records.hpp"
+
+namespace gemmcast::app {
+namespace {
+
+Cell whole_cell(double value) {
+  return value < 9e18 ? Cell{static_cast<std::int64_t>(value)} : Cell{value};
+}
+
+Record record_of(const Expectation& one) {
+  return Record()
+      .add("benchmark", cell_of(one.benchmark))
+      .add("description", cell_of(one.description))
+      .add("device", one.device ? Cell{one.device->name} : Cell{})
+      .add("gpus", count_cell(one.gpus))
+      .add("unit", cell_of(one.unit))
+      .add("measured", one.measured)
+      .add("stderr", cell_of(one.standard_error))
+      .add("expected", cell_of(one.expected))
+      .add("expected_lo", one.interval ? Cell{one.interval->low} : Cell{})
+      .add("expected_hi", one.interval ? Cell{one.interval->high} : Cell{})
+      .add("measured_over_expected", one.expected ? Cell{one.measured / *one.expected} : Cell{})
+      .add("within_interval", one.interval ? Cell{one.interval->contains(one.measured)} : Cell{})
+      .add("remark", cell_of(one.remark));
+}
+
+Record gemm_record(const Contender& one) {
+  const auto& [query, explanation] = std::get<Predicted>(one.answer);
+  Record record;
+  add_query(record, query, "");
+  add_prediction(record.add("gpus", one.gpus), explanation.prediction);
+  return record.add("memory_gb", query.gemm.footprint_bytes() * 0x1p-30).add("fits", one.fits);
+}
+
+}  // namespace
+
+Record record_of(const workload::Workload& workload, const NetworkRun& result) {
+  const system::Run& run = result.run;
+  const system::NetworkPrediction& answer = result.prediction;
+  Record record;
+  record.add("network", workload.name)
+      .add("device", run.device->name)
+      .add("mode", run.mode == system::Mode::train ? "train" : "infer");
+  record.add("dtype", cell_of(to_string(run.dtype)))
+      .add("stack", run.stack == system::Stack::eager ? "eager" : "compiled")
+      .add("batch", run.batch);
+  record.add("seq", count_cell(run.sequence))
+      .add("gpus", run.gpus)
+      .add("tensor_parallel", run.tensor)
+      .add("pipeline_parallel", run.pipeline)
+      .add("jobs", run.jobs);
+  record.add("link", run.gpus > 1 ? Cell{run.topology->name()} : Cell{})
+      .add("power_limit_w", cell_of(run.power_limit_w));
+  record.add("parameters", result.linpack_order ? Cell{} : whole_cell(answer.parameters))
+      .add("forward_macs", whole_cell(answer.forward_macs));
+  record.add("pred_step_ms", answer.step_ms)
+      .add("pred_step_lo_ms", answer.step_interval_ms.low)
+      .add("pred_step_hi_ms", answer.step_interval_ms.high);
+  record.add("pred_samples_per_s", answer.samples_per_s)
+      .add("pred_power_w", cell_of(answer.power_w))
+      .add("pred_energy_j", cell_of(answer.energy_j));
+  record.add("pred_tflops", answer.tflops)
+      .add("pred_peak_share", answer.peak_share)
+      .add("pred_busy_share", answer.busy_share);
+  record.add("memory_gb", answer.memory_gb)
+      .add("fits", answer.fits)
+      .add("basis", cell_of(to_string(answer.basis)));
+  record.add("power_basis", answer.power_w ? cell_of(to_string(answer.power_basis)) : Cell{});
+  record.add("pred_compute_ms", answer.compute_ms)
+      .add("pred_host_wait_ms", answer.host_wait_ms)
+      .add("pred_communication_ms", answer.communication_ms)
+      .add("pred_idle_ms", answer.idle_ms);
+
+  record.add("pred_speedup", result.speed_up)
+      .add("pred_efficiency", result.speed_up / static_cast<double>(run.gpus));
+  if (result.linpack_order)
+    record.add("order", *result.linpack_order).add("pred_gflops", 1e3 * answer.tflops);
+  if (const auto& generation = answer.generation) {
+    record.add("new_tokens", run.new_tokens)
+        .add("pred_first_token_ms", generation->first_token_ms)
+        .add("pred_decode_ms", generation->decode_ms);
+    record.add("pred_decode_tokens_per_s", generation->decode_tokens_per_s)
+        .add("pred_tokens_per_s", generation->tokens_per_s);
+    record.add("pred_joules_per_token", cell_of(generation->joules_per_token))
+        .add("pred_generation_power_w", cell_of(generation->power_w));
+  }
+  if (run.jobs > 1) record.add("jobs_basis", "estimate");
+  record.add("uncosted", cell_of(fmt::format("{}", fmt::join(workload.uncosted(), "; "))));
+  return record;
+}
+
+Records layer_records(const NetworkRun& answer, std::size_t most) {
+  Records records;
+  for (const auto& [cost, share, padding] :
+       std::span(answer.layers).first(std::min(most, answer.layers.size()))) {
+    records.emplace_back()
+        .add("layer", cost.name)
+        .add("count", cost.count)
+        .add("pred_ms", cost.time_ms)
+        .add("share_pct", 100 * share)
+        .add("gemm", cost.gemm ? Cell{shape_text(*cost.gemm)} : Cell{})
+        .add("advice",
+             padding ? Cell{fmt::format("{}: {:.2f}x", padding->change, padding->gain)} : Cell{});
+  }
+  return records;
+}
+
+Records link_records(const system::Run& run) {
+  constexpr std::int64_t kMostShown = 16;
+  const system::Topology& topology = *run.topology;
+  const std::int64_t shown = std::min(
+      run.gpus > 1 ? run.gpus : std::max<std::int64_t>(2, topology.gpus_per_node()), kMostShown);
+  Records records;
+  for (std::int64_t from = 0; from < shown; ++from) {
+    for (std::int64_t to = 0; to < shown; ++to) {
+      if (from == to) continue;
+      records.emplace_back()
+          .add("gpu_from", from)
+          .add("gpu_to", to)
+          .add("link", cell_of(topology.link_type(from, to)))
+          .add("bandwidth_gb_s", topology.link(from, to).gb_s)
+          .add("latency_us", topology.link(from, to).latency_us);
+    }
+  }
+  return records;
+}
+
+Records records_of(const NetworkRequest& request, const NetworkResult& result) {
+  Records records;
+  if (std::optional<system::Software> software = result.fitted) {
+    for (const system::SoftwareConstant& constant : constants_of(*software))
+      records.emplace_back().add("constant", constant.name).add("value", *constant.value);
+    return records;
+  }
+  if (request.part == NetworkRequest::Part::links) return link_records(result.runs.back().run);
+  for (const NetworkRun& answer : result.runs) {
+    const system::Run& run = answer.run;
+    if (request.part == NetworkRequest::Part::layers) {
+      for (Record& layer : layer_records(answer, SIZE_MAX)) {
+        records.push_back(layer.add("batch", run.batch)
+                              .add("gpus", run.gpus)
+                              .add("power_limit_w", cell_of(run.power_limit_w)));
+      }
+      continue;
+    }
+    Record& record = records.emplace_back(record_of(result.workload, answer));
+    record.details.push_back(table_of("layers", layer_records(answer, 5)));
+    if (run.gpus > 1) record.details.push_back(table_of("links", link_records(run)));
+  }
+  return records;
+}
+
+Records records_of(const CompareResult& result) {
+  Records records;
+  for (const Expectation& one : result.expectations) records.push_back(record_of(one));
+  for (const Contender& one : result.contenders) {
+    records
+        .emplace_back(result.workload
+                          ? record_of(*result.workload, std::get<NetworkRun>(one.answer))
+                          : gemm_record(one))
+        .add("throughput_unit", result.throughput_unit)
+        .add("throughput", one.throughput)
+        .add("throughput_lo", one.throughput_interval.low)
+        .add("throughput_hi", one.throughput_interval.high)
+        .add("throughput_per_w", cell_of(one.throughput_per_w))
+        .add("usd_per_hour", cell_of(one.usd_per_hour))
+        .add("cost_per_run_usd", cell_of(one.usd_per_run))
+        .add("throughput_per_usd", cell_of(one.throughput_per_usd))
+        .add("share_of_best", one.share_of_best)
+        .add("within_interval_of_best", one.is_within_interval_of_best);
+  }
+  return records;
+}
+
+}  // namespace gemmcast::app

@@ -1,0 +1,176 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "gemmcast/core/error.hpp"
+#include "gemmcast/core/text.hpp"
+#include "records.hpp"
+#include "support.hpp"
+
+namespace gemmcast {
+namespace {
+
+void add_call(CallTotals& totals, const Query& query, double count, const Prediction& prediction) {
+  constexpr std::size_t kListed = 5;
+  const double total_ms = count * prediction.runtime_ms;
+  ++totals.shapes;
+  totals.calls += count;
+  totals.total_ms += total_ms;
+  // One model's errors go together, so the ends add.
+  const Interval interval = prediction.runtime_interval_ms.value_or(
+      Interval{prediction.runtime_ms, prediction.runtime_ms});
+  totals.interval_ms.low += count * interval.low;
+  totals.interval_ms.high += count * interval.high;
+  totals.total_j = totals.total_j && prediction.energy_j
+                       ? std::optional(*totals.total_j + count * *prediction.energy_j)
+                       : std::nullopt;
+  auto& costliest = totals.costliest;
+  costliest.insert(
+      std::ranges::upper_bound(costliest, total_ms, std::greater(), &CallTotals::Cost::total_ms),
+      {query, count, total_ms});
+  if (costliest.size() > kListed) costliest.pop_back();
+}
+
+/// Predicts a table in chunks, so that memory does not grow with its length.
+class TablePrediction {
+ public:
+  TablePrediction(TableReader& table, const Session& session, const ReadOptions& options,
+                  bool explains, const RowSink& sink)
+      : m_table(table),
+        m_options(options),
+        m_reader(table, session.catalogue(), options),
+        m_predictor(session.model()),
+        m_explains(explains),
+        m_sink(sink) {}
+
+  CallTotals run() {
+    m_sink.begin(choose_columns());
+    constexpr std::size_t kChunkRows = 4096;
+    constexpr std::size_t kChunkBytes = std::size_t{4} << 20U;
+    while (m_table.next()) {
+      check(m_queries.emplace_back(m_reader.read()));
+      if (m_count_column) m_counts.push_back(read_count());
+      for (const std::size_t column : m_carried_columns) {
+        m_text += m_table.cells()[column];
+        m_cell_ends.push_back(m_text.size());
+      }
+      if (m_queries.size() == kChunkRows || m_text.size() >= kChunkBytes) write_chunk();
+    }
+    write_chunk();
+    if (m_warnings > kMostWarnings)
+      m_options.warn(fmt::format("{} more warnings like these", m_warnings - kMostWarnings));
+    return m_totals;
+  }
+
+ private:
+  static constexpr std::size_t kMostWarnings = 10;
+
+  /// An earlier prediction's columns give way to the new ones.
+  std::vector<std::string> choose_columns() {
+    std::vector<std::string> added = app::prediction_columns(m_explains);
+    if (m_count_column) added.insert(added.end(), {"pred_total_ms", "pred_total_energy_j"});
+    std::vector<std::string> columns;
+    for (std::size_t column = 0; column < m_table.header().size(); ++column) {
+      if (std::find(added.begin(), added.end(), m_table.names()[column]) != added.end()) continue;
+      m_carried_columns.push_back(column);
+      columns.emplace_back(trim(m_table.header()[column]));
+    }
+    columns.insert(columns.end(), added.begin(), added.end());
+    return columns;
+  }
+
+  [[nodiscard]] double read_count() const {
+    try {
+      return m_table.number(m_count_column) == 0.0
+                 ? 0
+                 : static_cast<double>(m_table.count(m_count_column).value_or(1));
+    } catch (const InputError& error) {
+      m_table.fail(error.what());
+    }
+  }
+
+  void check(const Query& query) {
+    for (const std::string& warning : warnings_for(query)) {
+      if (++m_warnings <= kMostWarnings)
+        m_options.warn(fmt::format("{}:{}: {}", m_table.name(), m_table.line(), warning));
+    }
+  }
+
+  void write_chunk() {
+    const std::vector<Prediction> predictions = m_predictor.predict(m_queries);
+    Row row;
+    auto cell_end = m_cell_ends.begin();
+    std::size_t cell_start = 0;
+    for (std::size_t index = 0; index < m_queries.size(); ++index) {
+      row.clear();
+      while (row.size() < m_carried_columns.size()) {
+        row.emplace_back(
+            Verbatim{std::string_view(m_text).substr(cell_start, *cell_end - cell_start)});
+        cell_start = *cell_end++;
+      }
+      const Query& query = m_queries[index];
+      const Prediction& prediction = predictions[index];
+      app::append_prediction(row, prediction);
+      if (m_explains) app::append_working(row, {query, m_predictor.explain(query)});
+      if (m_count_column) {
+        const double count = m_counts[index];
+        row.emplace_back(count * prediction.runtime_ms);
+        row.push_back(prediction.energy_j ? Cell{count * *prediction.energy_j} : Cell{});
+        add_call(m_totals, query, count, prediction);
+      }
+      m_sink.take(row);
+    }
+    m_queries.clear();
+    m_counts.clear();
+    m_text.clear();
+    m_cell_ends.clear();
+  }
+
+  TableReader& m_table;
+  const ReadOptions& m_options;
+  std::optional<std::size_t> m_count_column = m_table.column("count");
+  std::vector<double> m_counts;
+  CallTotals m_totals;
+  QueryReader m_reader;
+  Predictor m_predictor;
+  bool m_explains;
+  const RowSink& m_sink;
+  std::vector<std::size_t> m_carried_columns;
+  std::vector<Query> m_queries;
+  /// The chunk's input cells, end to end.
+  std::string m_text;
+  std::vector<std::size_t> m_cell_ends;
+  std::size_t m_warnings = 0;
+};
+
+}  // namespace
+
+std::vector<Predicted> Session::predict(const PredictRequest& request) {
+  const ReadOptions options = read_options(request.settings);
+  std::vector<Query> queries;
+  for (const Subject& subject : request.subjects)
+    queries.push_back(app::query_for(app::shape_of(subject), options));
+  if (const auto operation = options.operations.read(nullptr, options.defaults)) {
+    if (!queries.empty()) throw InputError("only a GEMM has a shape: leave it out, or --op");
+    queries.emplace_back(options.defaults).operation = operation;
+  }
+  if (queries.empty())
+    throw InputError("give either shapes, such as 4096x11008x4096, or --op, or --input FILE");
+  Predictor predictor(model());
+  std::vector<Predicted> answers;
+  for (const Query& query : queries) {
+    for (const std::string& warning : warnings_for(query)) m_options.listener.warn(warning);
+    answers.push_back({query, predictor.explain(query)});
+  }
+  return answers;
+}
+
+CallTotals Session::predict(const TableSource& source, const PredictRequest& request,
+                            const RowSink& sink) {
+  const ReadOptions options = read_options(request.settings);
+  const auto table = app::open_table(source).as_table({"m", "n", "k"}, m_catalogue,
+                                                      importers::import_options_of(options));
+  return TablePrediction(*table, *this, options, request.explains, sink).run();
+}
+
+}  // namespace gemmcast

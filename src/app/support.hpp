@@ -1,0 +1,29 @@
+#pragma once
+
+// What the commands share.
+
+#include "data/device_facts.hpp"
+#include "gemmcast/app/session.hpp"
+#include "gemmcast/importers/import.hpp"
+
+namespace gemmcast::app {
+
+/// Whether a word that could be a shape or a name is a file instead.
+bool names_a_file(const std::string& word);
+
+importers::ForeignFile open_table(const TableSource& source);
+
+importers::ImportOptions import_options(const ReadOptions& options, const PowerWindow& window);
+
+/// The path, where the subject is a file that the session may read.
+std::optional<std::string> file_of(const Subject& subject, const Session& session);
+/// Throws InputError for a word that is no shape.
+Gemm shape_of(const Subject& subject);
+
+/// The defaults with these sizes. Throws InputError if that is not valid.
+Query query_for(const Gemm& sizes, const ReadOptions& options);
+
+/// `45s`, `4m10s` or `2h05m`.
+std::string duration_text(double seconds);
+
+}  // namespace gemmcast::app

@@ -1,0 +1,81 @@
+#include "command_line.hpp"
+
+#include <CLI/CLI.hpp>
+#include <filesystem>
+
+#include "gemmcast/core/error.hpp"
+#include "gemmcast/core/text.hpp"
+
+namespace gemmcast::cli {
+namespace {
+
+using app::Field;
+
+void declare(CLI::App& command, const Field& field) {
+  using enum Field::Kind;
+  if (field.kind == flag) {
+    command.add_flag(field.flag(), field.help);
+    return;
+  }
+  const bool is_operand = field.kind == operand || field.kind == operands;
+  const std::string name = is_operand               ? field.name
+                           : field.name == "output" ? "-o,--output"
+                                                    : field.flag();
+  CLI::Option* option =
+      command.add_option(name, field.help)->type_name(is_operand ? "" : field.type);
+  option->required(field.is_required);
+  if (field.kind == operands) option->expected(1, -1)->allow_extra_args();
+  if (field.kind != operand) option->take_all();
+}
+
+/// An array task has a device, an output and a shard of its own.
+std::vector<std::string> command_for_tasks(const std::vector<std::string>& words) {
+  std::vector<std::string> command{std::filesystem::read_symlink("/proc/self/exe")};
+  for (std::size_t at = 0; at < words.size(); ++at) {
+    const std::string name =
+        words[at].starts_with("-o") ? "-o" : words[at].substr(0, words[at].find('='));
+    if (name != "-o" && name != "--output" && name != "--sbatch" && name != "--device") {
+      command.push_back(words[at]);
+    } else if (name == words[at]) {
+      ++at;
+    }
+  }
+  return command;
+}
+
+}  // namespace
+
+std::unique_ptr<app::Form> parse_command_line(const std::vector<std::string>& words) {
+  CLI::App program("Predicts the time, power and energy of matrix multiplications on GPUs.",
+                   "gemmcast");
+  program.set_version_flag("--version", "gemmcast " GEMMCAST_VERSION);
+  program.require_subcommand(0, 1);
+  for (const std::string_view name : app::Form::commands()) {
+    const app::Form form(name);
+    CLI::App& command = *program.add_subcommand(form.command, form.purpose);
+    command.footer("Example:\n  gemmcast " + form.command + " " + form.example);
+    if (std::ranges::count(words, name) == 0) continue;
+    for (const Field& field : form.fields) declare(command, field);
+  }
+  try {
+    program.parse(std::vector(words.rbegin(), words.rend()));
+  } catch (const CLI::Success& request) {
+    program.exit(request);
+    return nullptr;
+  } catch (const CLI::ParseError& error) {
+    throw InputError(printable(error.what()) + " (see --help)");
+  }
+  if (program.get_subcommands().empty())
+    throw InputError("give a command, such as predict (see --help)");
+  const CLI::App& command = *program.get_subcommands().front();
+  auto form = std::make_unique<app::Form>(command.get_name());
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& text : option->results()) form->set(option->get_single_name(), {text});
+  }
+  if (auto* sweep = std::get_if<MeasureRequest>(&form->request);
+      sweep != nullptr && sweep->array_tasks)
+    sweep->command = command_for_tasks(words);
+  return form;
+}
+
+}  // namespace gemmcast::cli

@@ -1,0 +1,201 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "gemmcast/core/text.hpp"
+#include "text.hpp"
+
+namespace gemmcast::cli {
+namespace {
+
+std::string links_text(const system::Run& run) {
+  const system::Topology& topology = *run.topology;
+  const Records links = app::link_records(run);
+  const auto shown = static_cast<std::int64_t>(*links.back().number("gpu_from")) + 1;
+  std::string text = fmt::format("{}, {} to a node{}\n", topology.name(), topology.gpus_per_node(),
+                                 run.gpus > shown ? fmt::format("; the first {} GPUs", shown) : "");
+  for (const auto& [unit, figure] : {std::pair{"GB/s", &Link::gb_s}, {"us", &Link::latency_us}}) {
+    Records matrix;
+    for (std::int64_t from = 0; from < shown; ++from) {
+      Record& row = matrix.emplace_back().add(unit, fmt::format("GPU{}", from));
+      for (std::int64_t to = 0; to < shown; ++to)
+        row.add(fmt::format("GPU{}", to),
+                from == to ? Cell{} : Cell{topology.link(from, to).*figure});
+    }
+    text += "\n" + app::render(Format::table, matrix);
+  }
+  return text;
+}
+
+std::string describe_network(const workload::Workload& workload, const system::Run& run,
+                             std::vector<Record> records, const std::vector<Record>& layers) {
+  const bool has_many =
+      std::ranges::any_of(records, [](const Record& record) { return record.number("gpus") > 1; });
+  for (Record& record : records) {
+    record.add("interval",
+               range_text(*record.number("pred_step_lo_ms"), *record.number("pred_step_hi_ms")));
+    for (const char* part : {"compute", "host_wait", "communication", "idle"})
+      record.add(part,
+                 fmt::format("{:.0f}%", 100 * *record.number(fmt::format("pred_{}_ms", part)) /
+                                            *record.number("pred_step_ms")));
+    record.add("peak", fmt::format("{:.0f}%", 100 * *record.number("pred_peak_share")));
+    if (record.number("tensor_parallel") > 1 || record.number("pipeline_parallel") > 1)
+      record.add("split",
+                 fmt::format("tensor {:g}, pipeline {:g}", *record.number("tensor_parallel"),
+                             *record.number("pipeline_parallel")));
+  }
+  std::string text =
+      fmt::format("{} on {}: {}, {}, {}{}\n", workload.name, run.device->name,
+                  run.mode == system::Mode::train ? "training" : "inference", to_string(run.dtype),
+                  run.stack == system::Stack::eager ? "eager" : "compiled",
+                  run.sequence ? fmt::format(", {} tokens", *run.sequence) : "");
+  if (!workload.linpack_order)
+    text += fmt::format("{} million parameters; {} billion multiply-adds for each sample\n",
+                        short_number(workload.parameters() / 1e6),
+                        short_number(*records.front().number("forward_macs") / 1e9));
+  text +=
+      "\n" + brief_table(records, {{workload.linpack_order ? "order" : "batch",
+                                    workload.linpack_order ? "order" : "batch"},
+                                   {"gpus", "GPUs"},
+                                   {"power_limit_w", "limit W"},
+                                   {"pred_step_ms", "step ms"},
+                                   {"interval", "90% interval"},
+                                   {workload.linpack_order ? "pred_gflops" : "pred_samples_per_s",
+                                    workload.linpack_order ? "GFLOP/s" : "samples/s"},
+                                   {"pred_power_w", "W"},
+                                   {"pred_energy_j", "J"},
+                                   {"peak", "of peak"},
+                                   {"host_wait", "host wait"},
+                                   {"memory_gb", "GB"},
+                                   {"fits", "fits"},
+                                   {"basis", "basis"}});
+  if (records.front().number("new_tokens")) {
+    text += fmt::format("\nGenerating {} tokens after that prompt\n", run.new_tokens) +
+            brief_table(records, {{"batch", "batch"},
+                                  {"gpus", "GPUs"},
+                                  {"power_limit_w", "limit W"},
+                                  {"pred_first_token_ms", "first token ms"},
+                                  {"pred_decode_ms", "next token ms"},
+                                  {"pred_tokens_per_s", "tokens/s"},
+                                  {"pred_generation_power_w", "W"},
+                                  {"pred_joules_per_token", "J/token"}});
+  }
+  if (has_many) {
+    text += fmt::format("\nScaling over {}\n", run.topology->name()) +
+            brief_table(records, {{"batch", "batch"},
+                                  {"gpus", "GPUs"},
+                                  {"power_limit_w", "limit W"},
+                                  {"split", "split"},
+                                  {"pred_speedup", "speed-up"},
+                                  {"pred_efficiency", "efficiency"},
+                                  {"compute", "computing"},
+                                  {"communication", "communicating"},
+                                  {"idle", "idle"}});
+  }
+  if (run.stack == system::Stack::eager && !run.device->is_cpu() &&
+      *records.back().number("pred_host_wait_ms") > 0.3 * *records.back().number("pred_step_ms"))
+    text += "\nThe GPU waits for eager PyTorch. For vLLM or torch.compile, use --stack compiled.\n";
+  if (run.jobs > 1)
+    text += fmt::format(
+        "\nThroughput is that of {} jobs on each GPU. It is an estimate: no measurement checks "
+        "it.\n",
+        run.jobs);
+  return text +
+         fmt::format("\nThe costliest layers{}\n", records.size() > 1 ? " of the last row" : "") +
+         brief_table(layers, {{"layer", "layer"},
+                              {"count", "count"},
+                              {"pred_ms", "ms"},
+                              {"share_pct", "%"},
+                              {"gemm", "GEMM"},
+                              {"advice", "advice"}});
+}
+
+std::string label_of(const Contender& one) {
+  return (one.gpus > 1 ? fmt::format("{} x ", one.gpus) : "") + one.device->name +
+         (one.power_limit_w ? fmt::format(" at {:g} W", *one.power_limit_w) : "");
+}
+
+std::string verdicts_text(const CompareResult& result) {
+  constexpr std::array kMerits{"quickest", "best for each watt", "best for each dollar"};
+  std::string text;
+  for (const auto& [merit, first, second, ratio, is_within_intervals] : result.verdicts) {
+    text += fmt::format("{} is {}, {:.2f}x {}{}.\n", label_of(result.contenders[first]),
+                        kMerits.at(static_cast<std::size_t>(merit)), ratio,
+                        label_of(result.contenders[second]),
+                        is_within_intervals ? "; that difference is within the intervals" : "");
+  }
+  if (!std::ranges::all_of(result.contenders, &Contender::fits))
+    text += "Rows that do not fit in memory are left out of these verdicts.\n";
+  return text.empty() ? text : "\n" + text;
+}
+
+std::string comparison_title(const CompareRequest& request, const CompareResult& result) {
+  const auto& answer = result.contenders.front().answer;
+  if (!result.workload) return shape_text(std::get<Predicted>(answer).query.gemm);
+  const auto& first = std::get<NetworkRun>(answer);
+  return fmt::format("{}, {}{}", result.workload->name,
+                     request.settings.mode == system::Mode::train ? "training" : "inference",
+                     first.prediction.generation
+                         ? fmt::format(": a prompt of {} tokens, then {} more", *first.run.sequence,
+                                       first.run.new_tokens)
+                         : "");
+}
+
+}  // namespace
+
+std::string text_of(const NetworkRequest& request, const NetworkResult& result) {
+  if (result.fitted) return to_csv(*result.fitted);
+  if (request.part == NetworkRequest::Part::links) return links_text(result.runs.back().run);
+  const Records records = app::records_of(request, result);
+  if (request.part == NetworkRequest::Part::layers) return app::render(Format::table, records);
+  return describe_network(result.workload, result.runs.back().run, records,
+                          app::layer_records(result.runs.back(), 5));
+}
+
+std::string text_of(const CompareRequest& request, const CompareResult& result) {
+  Records shown = app::records_of(result);
+  if (result.contenders.empty()) {
+    return brief_table(shown, {{"benchmark", "benchmark"},
+                               {"description", "of"},
+                               {"device", "device"},
+                               {"gpus", "GPUs"},
+                               {"measured", "measured"},
+                               {"stderr", "stderr"},
+                               {"expected", "expected"},
+                               {"unit", "unit"},
+                               {"measured_over_expected", "ratio"},
+                               {"within_interval", "in 90% interval"},
+                               {"remark", "remark"}});
+  }
+  for (std::size_t at = 0; at < shown.size(); ++at) {
+    const Contender& one = result.contenders[at];
+    shown[at]
+        .add("run_ms", one.run_ms)
+        .add("watts", cell_of(one.power_w))
+        .add("joules", one.power_w ? Cell{*one.power_w * one.run_ms / 1e3} : Cell{})
+        .add("interval", range_text(one.throughput_interval.low, one.throughput_interval.high));
+  }
+  const std::string& unit = result.throughput_unit;
+  const std::string each = unit.substr(0, unit.find('/'));
+  const std::string per_joule = each + "/J";
+  const std::string per_dollar = each + "/$";
+  return comparison_title(request, result) + "\n\n" +
+         brief_table(shown, {{"device", "device"},
+                             {"dtype", "dtype"},
+                             {"batch", "batch"},
+                             {"gpus", "GPUs"},
+                             {"power_limit_w", "limit W"},
+                             {"run_ms", "ms"},
+                             {"throughput", unit},
+                             {"interval", "90% interval"},
+                             {"watts", "W"},
+                             {"joules", "J"},
+                             {"throughput_per_w", per_joule},
+                             {"cost_per_run_usd", "$/run"},
+                             {"throughput_per_usd", per_dollar},
+                             {"fits", "fits"},
+                             {"basis", "basis"}}) +
+         verdicts_text(result);
+}
+
+}  // namespace gemmcast::cli

@@ -1,0 +1,209 @@
+// Puts each request to the Session, and prints its result.
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <new>
+
+#include "app/support.hpp"
+#include "command_line.hpp"
+#include "data/output_file.hpp"
+#include "gemmcast/core/error.hpp"
+#include "gemmcast/model/model_file.hpp"
+#include "output.hpp"
+#include "terminal.hpp"
+#include "text.hpp"
+
+namespace gemmcast::cli {
+namespace {
+
+/// The file is whole at every moment, so there is nothing to finish first.
+void stop_at_once(int signal) {
+  constexpr std::string_view kMessage = "\ngemmcast: stopped; the same command goes on from here\n";
+  [[maybe_unused]] const ssize_t ignored = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+class Runner {
+ public:
+  Runner(const app::Form& form, const Server& serve)
+      : m_form(form), m_serve(serve), m_session(form.options) {}
+
+  void operator()(const PredictRequest& request) {
+    if (const auto path = request.subjects.empty()
+                              ? std::nullopt
+                              : app::file_of(request.subjects.back(), m_session)) {
+      if (request.subjects.size() > 1)
+        throw InputError("give either shapes, such as 4096x11008x4096, or --input FILE");
+      TableStream table(stdout, format_for(m_form, stdout));
+      const CallTotals totals = m_session.predict({*path}, request, table.sink());
+      table.finish();
+      return print(text_of(totals), stderr);
+    }
+    const std::vector<Predicted> answers = m_session.predict(request);
+    if (!is_for_a_person()) return show(app::records_of(request, answers));
+    for (const Predicted& answer : answers)
+      print((&answer == answers.data() ? "" : "\n") + text_of(answer, request.explains));
+  }
+
+  void operator()(const DevicesRequest& request) {
+    const Records records = app::records_of(m_session.devices(request));
+    if (!is_for_a_person()) return show(records);
+    if (request.names.size() == 1) return print(device_text(records.front()));
+    std::vector<app::Shown> columns;
+    for (const char* name : {"device", "architecture", "sm_count", "memory_gb", "memory_gb_s",
+                             "tdp_w", "fp32_tflops", "fp16_tflops", "measured_dtypes"})
+      columns.push_back({name, name});
+    print(brief_table(records, columns));
+  }
+
+  void operator()(const TrainRequest& request) {
+    check_output(m_form);
+    save(m_session.train(request));
+  }
+
+  void operator()(const CalibrateRequest& request) {
+    check_output(m_form);
+    save(m_session.calibrate(request));
+  }
+
+  void operator()(const EvaluateRequest& request) {
+    const std::array tables = app::tables_of(m_session.evaluate(request).evaluation);
+    if (request.part)
+      return write_table(stdout, m_format, tables.at(static_cast<std::size_t>(*request.part)));
+    Records scores = app::records_of(tables[0]);
+    scores.front().details = {tables[1], tables[2]};
+    show(scores);
+    if (!is_for_a_person()) return;
+    print("\nWorst rows\n");
+    write_table(stdout, m_format, tables[1]);
+    print("\nFeature importance\n");
+    write_table(stdout, m_format, tables[2]);
+  }
+
+  void operator()(const MeasureRequest& request) {
+    const bool is_resumable = request.output.value_or("-") != "-" && !request.soak_s;
+    if (is_resumable && std::signal(SIGINT, stop_at_once) == SIG_IGN) std::signal(SIGINT, SIG_IGN);
+    const Format format =
+        m_form.format.value_or(request.output == "-" ? Format::csv : Format::table);
+    TableStream checks(stdout, format, TableStream::Manner::row_by_row);
+    MeasureResult result = m_session.measure(request, checks.sink());
+    checks.finish();
+    print_measured(request, std::move(result), format);
+  }
+
+  void operator()(const TuneRequest& request) {
+    TuneResult result = m_session.tune(request);
+    if (!is_for_a_person())
+      return show(app::records_of(request, result), {"shape", "change", "gain", "reason"});
+    const std::size_t most_shown = result.calls.size() > 3 ? 3 : 10;
+    for (Ranking& ranking : result.rankings) {
+      if (!request.top && !request.verify && !request.studies_tiles &&
+          ranking.entries.size() > most_shown)
+        ranking.entries.resize(most_shown);
+    }
+    print(text_of(request, result));
+  }
+
+  void operator()(const ImportRequest& request) {
+    OutputFile output(checked_output());
+    TableStream table(output.stream(), format_for(m_form, output.stream()),
+                      TableStream::Manner::brief);
+    m_session.import_files(request, table.sink());
+    table.finish();
+    output.keep();
+  }
+
+  void operator()(const NetworkRequest& request) {
+    const NetworkResult result = m_session.network(request);
+    if (request.part == NetworkRequest::Part::workload && !result.fitted)
+      return print(to_json(result.workload));
+    is_for_a_person() ? print(text_of(request, result)) : show(app::records_of(request, result));
+  }
+
+  void operator()(const CompareRequest& request) {
+    const CompareResult result = m_session.compare(request);
+    const Records records = app::records_of(result);
+    is_for_a_person() && !records.empty() ? print(text_of(request, result))
+                                          : show(records, {"benchmark", "measured", "expected"});
+  }
+
+  void operator()(const ReportRequest& request) {
+    OutputFile output(checked_output());
+    const auto [html, sections] = m_session.report(request);
+    print(html, output.stream());
+    output.keep();
+    if (m_form.output.value_or("-") == "-") return;
+    show({Record()
+              .add("report", *m_form.output)
+              .add("sections", cell_of(sections))
+              .add("bytes", cell_of(html.size()))});
+  }
+
+  void operator()(const ServeRequest& request) {
+    m_serve(m_session, request, [&](const std::string& address) {
+      is_for_a_person() ? print(address + "\n") : show({Record().add("url", address)});
+      note("serving on this machine alone; Ctrl-C stops it");
+    });
+  }
+
+  void operator()(const app::CompletionRequest& request) {
+    print(completion_script(request.shell));
+  }
+
+ private:
+  [[nodiscard]] bool is_for_a_person() const { return m_format == Format::table; }
+
+  void show(const Records& records, const std::vector<std::string>& columns = {}) const {
+    print(app::render(m_format, records, columns));
+  }
+
+  [[nodiscard]] std::string checked_output() const {
+    if (m_form.output.value_or("-") != "-") check_output(m_form);
+    return m_form.output.value_or("-");
+  }
+
+  void save(const TrainResult& result) const {
+    save_model(result.trained.model, *m_form.output);
+    show(app::records_of(result, *m_form.output));
+  }
+
+  const app::Form& m_form;
+  const Server& m_serve;
+  Session m_session;
+  Format m_format = m_form.format.value_or(Format::table);
+};
+
+int fail(const char* cause, int status) {
+  report_error(cause);
+  return status;
+}
+
+}  // namespace
+
+int run(const std::vector<std::string>& words, const Server& serve) {
+  // Past a file size limit, a failed write can be reported and cleaned up; a signal cannot.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    if (isatty(STDERR_FILENO) != 0)
+      TextSource::on_progress = [](const std::string& name, double bytes) {
+        note(fmt::format("{}: read {:.0f} MiB", name, bytes * 0x1p-20));
+      };
+    if (const auto form = parse_command_line(words)) {
+      form->options.listener = {note, warn, show_progress};
+      const AssumedEncoding encoding(form->encoding);
+      std::visit(Runner(*form, serve), form->request);
+    }
+    return std::fflush(stdout) == 0 ? 0 : fail("cannot write the output", 1);
+  } catch (const InputError& error) {
+    return fail(error.what(), 2);
+  } catch (const std::bad_alloc&) {
+    return fail("out of memory", 1);
+  } catch (const std::exception& error) {
+    return fail(error.what(), 1);
+  }
+}
+
+}  // namespace gemmcast::cli

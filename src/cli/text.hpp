@@ -1,0 +1,25 @@
+#pragma once
+
+// Results laid out for a person to read.
+
+#include "app/records.hpp"
+
+namespace gemmcast::cli {
+
+using app::Record;
+using app::Records;
+
+/// An aligned table of those of the columns that hold anything.
+std::string brief_table(std::span<const Record> records, const std::vector<app::Shown>& columns);
+/// `4096x4096x4096 bf16 on h100-sxm (tn, burst)`.
+std::string query_title(const Query& query);
+std::string range_text(double low, double high);
+
+std::string text_of(const Predicted& answer, bool explains);
+std::string text_of(const CallTotals& totals);
+std::string device_text(const Record& device);
+std::string text_of(const TuneRequest& request, const TuneResult& result);
+std::string text_of(const NetworkRequest& request, const NetworkResult& result);
+std::string text_of(const CompareRequest& request, const CompareResult& result);
+
+}  // namespace gemmcast::cli

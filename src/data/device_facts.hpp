@@ -1,0 +1,25 @@
+#pragma once
+
+// What follows from a device's figures. Nothing follows from its name.
+
+#include "gemmcast/core/device.hpp"
+
+namespace gemmcast {
+
+/// Whether no model could tell the two apart.
+bool same_figures(const Device& left, const Device& right);
+
+/// Whether its tensor cores are held far below their chip's rate, as on GeForce boards and the H20.
+bool is_cut_down(const Device& device);
+
+/// Otherwise copies between two of them pass through the host. Throws InputError for a
+/// `peer_access` that is neither yes nor no.
+bool has_peer_access(const Device& device);
+
+/// Whether the catalogue has it only to hold public rows whose board is not known.
+bool is_placeholder(const Device& device);
+
+/// The catalogue that model files of format 1 were fitted to.
+std::vector<Device> format_1_catalogue();
+
+}  // namespace gemmcast

@@ -1,0 +1,154 @@
+#include "api.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "app/records.hpp"
+#include "app/support.hpp"
+#include "app/values.hpp"
+#include "gemmcast/core/error.hpp"
+#include "gemmcast/data/json_value.hpp"
+#include "gemmcast/report/sections.hpp"
+
+namespace gemmcast::http {
+namespace {
+
+using Fields = std::map<std::string, std::string>;
+
+struct Route {
+  std::string_view name;
+  /// The route takes this command's fields, but for the local ones.
+  std::string_view command;
+  /// What stands for the command's operand, and any fields of the route's own.
+  std::vector<std::string> own_fields;
+
+  [[nodiscard]] bool takes_a_shape() const { return std::ranges::count(own_fields, "m") > 0; }
+};
+
+const std::vector<Route>& routes() {
+  static const std::vector<Route> all{{"predict", "predict", {"m", "n", "k"}},
+                                      {"charts", "predict", {"m", "n", "k", "axis"}},
+                                      {"tune", "tune", {"m", "n", "k"}},
+                                      {"advise", "tune", {"m", "n", "k"}},
+                                      {"network", "network", {"network"}},
+                                      {"compare", "compare", {"network"}},
+                                      {"devices", "devices", {}},
+                                      {"networks", "devices", {}}};
+  return all;
+}
+
+/// In the order in which they are blamed.
+std::vector<std::string> fields_of(const Route& route) {
+  std::vector<std::string> names = route.own_fields;
+  const app::Form form(route.command);
+  for (const app::Field& field : form.fields) {
+    if (!field.is_local && field.kind < app::Field::Kind::operand) names.push_back(field.name);
+  }
+  return names;
+}
+
+void fill(app::Form& form, const Route& route, Fields fields) {
+  std::erase_if(fields, [](const auto& field) { return field.first == "axis"; });
+  const auto take = [&](const char* name) {
+    return fields.contains(name) ? fields.extract(name).mapped() : "";
+  };
+  const app::Field& operand = form.fields.front();
+  if (route.takes_a_shape() && (fields.contains("m") || !fields.contains("op"))) {
+    std::vector<app::Value> sizes;
+    for (const char* name : {"m", "n", "k"}) sizes.push_back({parse_count(take(name), name)});
+    operand.set({std::vector<app::Value>{{sizes}}});
+  } else if (!route.takes_a_shape() && !route.own_fields.empty()) {
+    operand.set({take("network")});
+  }
+  for (const auto& [name, value] : fields) {
+    if (trim(value).empty()) throw InputError(name + " is empty");
+    form.set(name, {value});
+  }
+  if (route.name == "advise") form.set("advise", {true});
+}
+
+app::Records names_for(const Route& route, const Session& session) {
+  app::Records records;
+  if (route.name == "networks") {
+    for (const std::string& name : workload::built_in_names())
+      records.emplace_back().add("network", name);
+    return records;
+  }
+  for (const auto& device : session.catalogue().devices()) {
+    if (is_placeholder(*device)) continue;
+    records.emplace_back()
+        .add("device", device->name)
+        .add("memory_gb", device->memory_gb)
+        .add("tdp_w", device->is_cpu() ? Cell{} : Cell{device->tdp_w});
+  }
+  return records;
+}
+
+std::string rows_for(const Route& route, Session& session, const Fields& fields) {
+  app::Form form(route.command);
+  fill(form, route, fields);
+  if (route.command == "devices") return app::render(Format::json, names_for(route, session));
+  if (route.name != "charts") return app::render(Format::json, app::answer(session, form.request));
+  const std::size_t axis = app::choice_of({fields.contains("axis") ? fields.at("axis") : "m"},
+                                          {.name = "axis", .choices = {"m", "n", "k"}});
+  const Query query = session.predict(std::get<PredictRequest>(form.request)).front().query;
+  if (query.operation) throw InputError("the charts are of a GEMM");
+  Predictor predictor(session.model());
+  const auto [throughput, roofline] = report::query_charts(predictor, query, axis);
+  return fmt::format("[{},{}]", to_json(throughput), to_json(roofline));
+}
+
+/// Starts from a request that works, and takes on this one's fields in turn. The first that fails
+/// in the same way is the cause.
+std::string field_to_blame(const Route& route, Session& session, const Fields& fields,
+                           std::string_view message) {
+  Fields tried = route.takes_a_shape()
+                     ? Fields{{"m", "64"}, {"n", "64"}, {"k", "64"}, {"device", "h100-sxm"}}
+                     : Fields{{"network", "resnet18"}, {"device", "h100-sxm"}};
+  std::string first_failure;
+  for (const std::string& name : fields_of(route)) {
+    if (!fields.contains(name) && tried.erase(name) == 0) continue;
+    if (fields.contains(name)) tried[name] = fields.at(name);
+    try {
+      rows_for(route, session, tried);
+    } catch (const std::runtime_error& error) {
+      if (error.what() == message) return name;
+      if (first_failure.empty()) first_failure = name;
+    }
+  }
+  return first_failure;
+}
+
+ApiReply refusal(int status, std::string_view message, std::string_view field = "") {
+  return {status, fmt::format(R"({{"error":{},"field":{}}})", json_string(message),
+                              field.empty() ? "null" : json_string(field))};
+}
+
+}  // namespace
+
+ApiReply answer_request(const Session& server, const std::string& route_name,
+                        const std::multimap<std::string, std::string>& given) {
+  const auto route = std::ranges::find(routes(), route_name, &Route::name);
+  if (route == routes().end()) return refusal(404, "unknown route " + quote(route_name));
+  const std::vector<std::string> allowed = fields_of(*route);
+  Fields fields;
+  for (const auto& [name, value] : given) {
+    if (std::ranges::count(allowed, name) == 0)
+      return refusal(
+          400, fmt::format("unknown field {}: use {}", quote(name), fmt::join(allowed, " ")), name);
+    if (!fields.emplace(name, value).second) return refusal(400, name + " is given twice", name);
+  }
+  std::vector<std::string> notes;
+  const auto keep = [&](const std::string& text) { notes.push_back(json_string(printable(text))); };
+  Session session = server;
+  session.options() = {.may_read_files = false, .listener = {keep, keep}};
+  try {
+    const std::string rows = rows_for(*route, session, fields);
+    return {200, fmt::format(R"({{"rows":{},"notes":[{}]}})", rows, fmt::join(notes, ","))};
+  } catch (const std::runtime_error& error) {
+    return refusal(400, error.what(), field_to_blame(*route, session, fields, error.what()));
+  }
+}
+
+}  // namespace gemmcast::http

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+#include "gemmcast/model/model.hpp"
+
+namespace gemmcast::learn {
+
+struct ConstantFitOptions {
+  /// Leave alone the scopes that other devices share.
+  bool device_only = false;
+  std::size_t most_rows = 24000;
+  int most_steps = 20;
+  std::uint64_t seed = 0;
+  int threads = 1;
+};
+
+/// Adds to the model's offsets so that its physics, times whatever layers it has, fits the rows.
+/// Each scope's offsets have a normal prior, so that what devices have in common lands in the wide
+/// scopes and carries over to devices with no rows.
+void fit_constants(Model& model, const Rows& rows, const ConstantFitOptions& options);
+
+}  // namespace gemmcast::learn

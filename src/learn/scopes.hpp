@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "family.hpp"
+
+namespace gemmcast::learn {
+
+/// The sets of queries that share what is learnt. Model files hold the keys, so neither these
+/// nor `scope_key` may change meaning.
+enum class Scope : std::uint8_t {
+  unit,
+  regime,
+  variant,
+  kernels,
+  size_class,
+  hardware_architecture,
+  hardware,
+  /// From here on, a scope holds one kind of kernels only.
+  pipeline,
+  generation,
+  generation_size_class,
+  architecture,
+  architecture_regime,
+  /// One architecture and SM count: these choose the same kernels and have the same waves.
+  chip,
+  chip_regime,
+  device,
+  /// One device, variant and kind of kernels in one regime: in practice, one source's way of
+  /// timing.
+  series,
+  series_size_class,
+  /// One device and variant, over all libraries.
+  device_variant,
+};
+
+std::string scope_key(Scope scope, const Query& query);
+
+inline constexpr std::array kConstantScopes{Scope::unit,
+                                            Scope::regime,
+                                            Scope::variant,
+                                            Scope::kernels,
+                                            Scope::size_class,
+                                            Scope::hardware_architecture,
+                                            Scope::hardware,
+                                            Scope::pipeline,
+                                            Scope::generation_size_class,
+                                            Scope::architecture,
+                                            Scope::architecture_regime,
+                                            Scope::chip,
+                                            Scope::chip_regime,
+                                            Scope::device_variant,
+                                            Scope::device,
+                                            Scope::series_size_class};
+
+/// From the widest to the narrowest. Each layer learns what those before it left.
+inline constexpr std::array kLayerScopes{Scope::kernels, Scope::generation, Scope::chip,
+                                         Scope::device};
+
+/// Whether two queries lie in all the same scopes and can share their Physics.
+bool same_context(const Query& left, const Query& right);
+/// Indices into `rows`, in groups with the same context, in order of first appearance.
+std::vector<std::vector<std::size_t>> group_by_context(const Rows& rows);
+
+physics::ConstantOffsets offsets_for(const Model& model, const Query& query);
+std::unique_ptr<Physics> physics_for(const Model& model, const Query& like);
+
+/// Each family's rows, for those that have any.
+std::vector<Rows> group_by_family(const Rows& rows);
+
+std::string coverage_key(Target target, Scope scope, const Query& query);
+
+}  // namespace gemmcast::learn

@@ -1,0 +1,186 @@
+#include "gemmcast/model/training.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "constant_fit.hpp"
+#include "error_ranges.hpp"
+#include "gemmcast/core/error.hpp"
+#include "gemmcast/data/catalogue.hpp"
+#include "gemmcast/forest/random.hpp"
+#include "gemmcast/model/paper.hpp"
+#include "gemmcast/model/predictor.hpp"
+#include "layer_fit.hpp"
+#include "scopes.hpp"
+#include "statistics.hpp"
+#include "store/history.hpp"
+#include "trust.hpp"
+
+namespace gemmcast {
+namespace {
+
+using namespace learn;
+
+constexpr std::size_t kFolds = 5;
+
+enum class Effort : std::uint8_t { full, rough };
+
+void remember_own_devices(Model& model, const Rows& rows) {
+  static const Catalogue catalogue;
+  for (const auto& context : group_by_context(rows)) {
+    const Device& device = *rows[context.front()]->query.device;
+    const bool is_known =
+        std::find(model.devices.begin(), model.devices.end(), device.fields) != model.devices.end();
+    if (!is_known && !device.fields.empty() && !catalogue.is_built_in(device))
+      model.devices.push_back(device.fields);
+  }
+}
+
+/// Fits from nothing, or adapts `base` where there is one.
+Model fit(const Model* base, const Rows& all, const TrainOptions& options, Effort effort) {
+  const bool is_rough = effort == Effort::rough;
+  Model model = base != nullptr ? *base : Model{};
+  remember_own_devices(model, all);
+  for (const Rows& rows : group_by_family(all)) {
+    fit_constants(model, rows,
+                  {.device_only = base != nullptr,
+                   .most_rows = is_rough ? 6000U : 24000U,
+                   .most_steps = is_rough ? 10 : 20,
+                   .seed = options.seed,
+                   .threads = options.threads});
+    fit_layers(model, rows,
+               {.device_only = base != nullptr,
+                .effort = is_rough ? 0.25 : 1,
+                .seed = options.seed,
+                .threads = options.threads});
+    record_coverage(model, rows);
+    if (base == nullptr) family_of(rows.front()->query).finish_training(model, rows);
+  }
+  return model;
+}
+
+/// A series that the model cannot reproduce, such as a few odd rows, must not count as calibrated.
+void disown_misfits(Model& model, const Rows& rows) {
+  constexpr std::size_t kSampledRows = 500;
+  constexpr double kMostLogError = 0.2;
+  std::vector<std::string> misfits;
+  Predictor predictor(model);
+  for (const auto& context : group_by_context(rows)) {
+    std::vector<double> errors;
+    for (std::size_t at = 0; at < context.size(); at += 1 + context.size() / kSampledRows) {
+      const Measurement& row = *rows[context[at]];
+      errors.push_back(
+          std::abs(std::log(predictor.predict(row.query).runtime_ms / row.runtime_ms)));
+    }
+    if (quantile(errors, 0.5) <= kMostLogError) continue;
+    for (const Target target : {Target::runtime, Target::power})
+      misfits.push_back(coverage_key(target, Scope::series, rows[context.front()]->query));
+  }
+  for (const std::string& key : misfits) model.coverage.erase(key);
+}
+
+/// New shapes on measured devices.
+void try_new_shapes(const Model* base, const Rows& rows, const TrainOptions& options,
+                    HeldOutErrors& errors) {
+  // One fold of a large set already gives thousands of errors.
+  const std::size_t trials = std::clamp<std::size_t>(25000 / rows.size(), 1, kFolds);
+  const std::vector<std::size_t> folds = shape_folds(rows, kFolds, options.seed);
+  for (std::size_t fold = 0; fold < trials; ++fold) {
+    options.progress(fmt::format("intervals: holding out shapes ({} of {})", fold + 1, trials));
+    Rows kept;
+    Rows held_out;
+    for (std::size_t index = 0; index < rows.size(); ++index)
+      (folds[index] == fold ? held_out : kept).push_back(rows[index]);
+    if (!kept.empty() && !held_out.empty())
+      errors.add(fit(base, kept, options, Effort::full), held_out, Basis::calibrated);
+  }
+}
+
+/// Only its order within a context matters.
+double work_of(const Query& query) {
+  const Family& family = family_of(query);
+  return family.operations(query) > 0 ? family.operations(query) : family.least_ms(query);
+}
+
+/// Whole devices left out; and on the rest, the largest shapes or a whole regime.
+void try_unmeasured_cases(const Rows& rows, const TrainOptions& options, HeldOutErrors& errors) {
+  constexpr std::size_t kMostRowsPerContext = 2500;
+  std::map<std::string, std::size_t> places;
+  std::map<std::size_t, std::vector<Rows>> contexts_by_device;
+  for (auto& context : group_by_context(rows)) {
+    forest::Random(options.seed, context.size()).shuffle(context);
+    context.resize(std::min(context.size(), kMostRowsPerContext));
+    const std::string& name = rows[context.front()]->query.device->name;
+    Rows& sample =
+        contexts_by_device[places.try_emplace(name, places.size()).first->second].emplace_back();
+    for (const std::size_t index : context) sample.push_back(rows[index]);
+  }
+  const std::size_t trials = std::min<std::size_t>(contexts_by_device.size(), 4);
+  for (std::size_t trial = 0; trial < trials; ++trial) {
+    options.progress(
+        fmt::format("intervals: holding out devices and sizes ({} of {})", trial + 1, trials));
+    Rows kept;
+    Rows held_out;
+    for (const auto& [turn, contexts] : contexts_by_device) {
+      const std::size_t place = (turn + trial) % trials;
+      for (const Rows& context : contexts) {
+        std::vector<double> works;
+        for (const Measurement* row : context) works.push_back(work_of(row->query));
+        const bool is_other_regime =
+            context.front()->query.regime != contexts.front().front()->query.regime;
+        const bool holds_all = (trials > 1 && place == 0) || (place == 1 && is_other_regime);
+        const double most_work = holds_all ? -1 : quantile(works, 0.85);
+        for (const Measurement* row : context)
+          (work_of(row->query) > most_work ? held_out : kept).push_back(row);
+      }
+    }
+    if (kept.empty() || held_out.empty()) continue;
+    const Model model = fit(nullptr, kept, options, Effort::rough);
+    errors.add(model, held_out, Basis::extrapolated);
+    errors.add(model, held_out, Basis::specification);
+  }
+}
+
+Trained learn_from(const Model* base, const Rows& given, const TrainOptions& options) {
+  for (const Measurement* row : given) validate(row->query);
+  Screened screened = screen(given);
+  if (screened.rows.empty()) {
+    std::string message = "there are no usable rows to learn from";
+    for (const Finding& finding : screened.findings) message += "; " + describe(finding);
+    throw InputError(message);
+  }
+  const Rows rows = all_of(screened.rows);
+  options.progress(fmt::format("fitting {} distinct rows", rows.size()));
+  Trained trained{fit(base, rows, options, Effort::full), std::move(screened.findings),
+                  rows.size()};
+  disown_misfits(trained.model, rows);
+  if (options.calibrate_intervals) {
+    HeldOutErrors errors;
+    try_new_shapes(base, rows, options, errors);
+    if (base == nullptr) try_unmeasured_cases(rows, options, errors);
+    errors.store_in(trained.model, base != nullptr);
+  }
+  trained.model.history = history_after(base, rows, options);
+  trained.model.was_refitted = false;
+  return trained;
+}
+
+}  // namespace
+
+Trained train(const Rows& rows, const TrainOptions& options) {
+  if (options.preset == Preset::standard) return learn_from(nullptr, rows, options);
+  // The paper learns from every row as it stands, so nothing is screened.
+  Trained trained{fit_paper_model(rows, options.seed, options.threads), {}, rows.size()};
+  remember_own_devices(trained.model, rows);
+  return trained;
+}
+
+Trained calibrate(const Model& base, const Rows& rows, const TrainOptions& options) {
+  if (base.paper)
+    throw InputError("a model of the paper preset cannot be calibrated: train it again");
+  return learn_from(&base, rows, options);
+}
+
+}  // namespace gemmcast

@@ -1,0 +1,93 @@
+#include "exchange.hpp"
+
+#include <cmath>
+
+#include "physics/shifting.hpp"
+
+namespace gemmcast::ops {
+namespace {
+
+using enum physics::ConstantKind;
+using C = ExchangeConstants;
+
+constexpr auto kExchangeInfos = std::to_array<physics::NamedConstant<C>>({
+    {"launch_us", &C::launch_us, timing_method, 0.5},
+    {"peer_exponent", &C::peer_exponent, kernel, 0.4},
+    {"switch_us", &C::switch_us, kernel, 0.8},
+    {"switch_bytes", &C::switch_bytes, kernel, 1.0},
+    {"link_share", &C::link_share, kernel, 0.4},
+    {"crowding_exponent", &C::crowding_exponent, kernel, 0.8},
+    {"hop_us", &C::hop_us, kernel, 0.7},
+    {"network_share", &C::network_share, kernel, 0.8},
+});
+
+}  // namespace
+
+double Exchange::nodes() const {
+  return std::ceil(static_cast<double>(gpus) / static_cast<double>(local_gpus()));
+}
+
+double Exchange::sent_bytes(double peers) const {
+  if (kind == Kind::send_recv) return peers > 1 ? bytes : 0;
+  // An all-reduce is a reduce-scatter and then an all-gather.
+  return (kind == Kind::all_reduce ? 2 : 1) * bytes * (peers - 1) / peers;
+}
+
+const Fabric::Pair& Exchange::weakest_pair() const {
+  return local_gpus() > fabric.island_of(fabric.node_gpus) ? fabric.far : fabric.near;
+}
+
+const std::vector<learn::Constant>& exchange_constants() {
+  static const std::vector<learn::Constant> all = learn::constants_of(kExchangeInfos);
+  return all;
+}
+
+ExchangeConstants exchange_constants(const Exchange& like,
+                                     const physics::ConstantOffsets& offsets) {
+  const Fabric::Pair& pair = like.weakest_pair();
+  const ExchangeConstants start{
+      // A kernel's launch and one exchange of flags between two GPUs; longer through the host.
+      .launch_us = pair.is_staged ? 25.0 : 8.0,
+      // A ring's steps grow with the GPUs and a tree's with their logarithm. NCCL takes the better.
+      .peer_exponent = 0.6,
+      // From a few megabytes NCCL leaves its low-latency protocols for one that starts more slowly.
+      .switch_us = 25,
+      .switch_bytes = 0x1p22,
+      // nccl-tests shows about three quarters of a link's rate, and half that through the host.
+      .link_share = pair.is_staged ? 0.4 : 0.75,
+      // A switch gives each GPU its full rate; on PCIe, they share the bridges and the host.
+      .crowding_exponent = pair.is_nvlink ? 0.02 : 0.3,
+      // A network's latency, which its preset gives.
+      .hop_us = like.fabric.network.latency_us,
+      // Its headers and acknowledgements take about a tenth.
+      .network_share = 0.9};
+  return physics::shifted_by(start, kExchangeInfos, offsets);
+}
+
+physics::Estimate estimate_exchange(const Exchange& exchange, const ExchangeConstants& c) {
+  using Kind = Exchange::Kind;
+  const auto gpus = static_cast<double>(exchange.gpus);
+  const auto local = static_cast<double>(exchange.local_gpus());
+  const double nodes = exchange.nodes();
+  const double crowd = std::max(local, 2.0) / 2;
+  const double within_ms = exchange.sent_bytes(local) * std::pow(crowd, c.crowding_exponent) /
+                           (c.link_share * exchange.weakest_pair().link.gb_s * 1e6);
+  // A node's GPUs share out what a ring carries between nodes, but each sends its own in an
+  // all-to-all.
+  const bool is_personal = exchange.kind == Kind::all_to_all || exchange.kind == Kind::send_recv;
+  const double across_ms = exchange.sent_bytes(nodes) / (is_personal ? 1 : local) /
+                           (c.network_share * exchange.fabric.network.gb_s * 1e6);
+  const double hops = (exchange.kind == Kind::all_reduce ? 2 : 1) * std::ceil(std::log2(nodes));
+  const double sent_bytes = exchange.sent_bytes(gpus);
+
+  physics::Estimate estimate;
+  estimate.launch_ms = (c.launch_us * std::pow(crowd, c.peer_exponent) + hops * c.hop_us) * 1e-3;
+  // Half of the quicker stage hides behind the slower.
+  const double moving_ms = c.switch_us * 1e-3 * sent_bytes / (sent_bytes + c.switch_bytes) +
+                           std::max(within_ms, across_ms) + std::min(within_ms, across_ms) / 2;
+  estimate.runtime_ms = estimate.launch_ms + moving_ms;
+  estimate.bound = estimate.launch_ms > moving_ms ? Bound::launch : Bound::link;
+  return estimate;
+}
+
+}  // namespace gemmcast::ops

@@ -1,0 +1,147 @@
+#include "gemm_family.hpp"
+
+#include <cmath>
+
+#include "features.hpp"
+#include "tile_transfer.hpp"
+
+namespace gemmcast::ops {
+namespace {
+
+template <typename Number>
+float doublings(Number value) {
+  return std::log2(static_cast<float>(value));
+}
+
+/// fp16 and bf16 run the same kernels, so they share rows wherever they share a rate.
+std::string_view dtype_class(const Query& query) {
+  const Device& device = *query.device;
+  const bool is_like_fp16 = query.gemm.dtype == Dtype::bf16 &&
+                            device.peak_tflops(Dtype::bf16) == device.peak_tflops(Dtype::fp16);
+  return to_string(is_like_fp16 ? Dtype::fp16 : query.gemm.dtype);
+}
+
+class GpuPhysics final : public learn::Physics {
+ public:
+  GpuPhysics(const Query& like, const physics::Constants& constants)
+      : m_estimator(like, constants) {}
+
+  [[nodiscard]] physics::Estimate estimate(const Query& query) const override {
+    return m_estimator.estimate(query);
+  }
+
+  /// Features are taken at the default limit and clock, so that only physics answers for a change
+  /// in those, and a lower limit can never come out quicker.
+  void describe(const Query& query, const physics::Estimate& estimate,
+                std::span<float> features) const override {
+    if (query.limit_w() == query.device->tdp_w && query.clock_mhz() == query.device->boost_mhz)
+      return describe_gemm(query, estimate, features);
+    describe_gemm(query,
+                  m_estimator.estimate({query.gemm, query.device, query.kernel, query.regime}),
+                  features);
+  }
+
+ private:
+  physics::Estimator m_estimator;
+};
+
+class GpuGemm final : public AnyGemm {
+ public:
+  [[nodiscard]] std::string_view key_prefix() const override { return ""; }
+
+  [[nodiscard]] const std::vector<learn::Constant>& constants() const override {
+    static const std::vector<learn::Constant> all =
+        learn::constants_of(physics::constant_infos(), "l2_resident_share");
+    return all;
+  }
+
+  [[nodiscard]] std::unique_ptr<learn::Physics> physics(
+      const Query& like, const physics::ConstantOffsets& offsets) const override {
+    return std::make_unique<GpuPhysics>(
+        like, physics::shifted(physics::starting_constants(like), offsets));
+  }
+
+  [[nodiscard]] std::unique_ptr<learn::Corrector> corrector(const Model& model,
+                                                            const Query& like) const override {
+    return gemm_corrector(model, like);
+  }
+
+  void finish_training(Model& model, const Rows& rows) const override {
+    record_tile_references(model, rows);
+  }
+};
+
+}  // namespace
+
+std::span<const std::string_view> AnyGemm::features() const { return gemm_feature_names(); }
+
+double AnyGemm::least_ms(const Query& query) const { return physics::fastest_possible_ms(query); }
+
+double AnyGemm::operations(const Query& query) const { return query.gemm.operations(); }
+
+learn::Traits AnyGemm::traits(const Query& query) const {
+  const Kernel& kernel = query.kernel;
+  return {.unit = physics::engine_of(query) == physics::Engine::tensor ? "tensor" : "vector",
+          .variant = dtype_class(query),
+          .kernels = kernel.family,
+          .size_class = query.gemm.batch > 1 ? "batched" : "single",
+          .error_pool = kernel.family == kVendorFamily ? "vendor" : "other",
+          .is_library = kernel.family == kVendorFamily || kernel.family == "cutlass" ||
+                        kernel.family == "blas" || kernel.family == "blocked" ||
+                        kernel.family == "smoothquant" || kernel.quantizes_input,
+          .tiles_belong_to_chip = kernel.family == "triton" || kernel.thread_per_output,
+          .is_rewritten_for_each_architecture = kernel.family == "cutlass"};
+}
+
+bool AnyGemm::same_context(const Query& left, const Query& right) const {
+  return left.gemm.dtype == right.gemm.dtype && left.regime == right.regime &&
+         (left.gemm.batch > 1) == (right.gemm.batch > 1) &&
+         left.kernel.simt_only == right.kernel.simt_only &&
+         left.kernel.thread_per_output == right.kernel.thread_per_output &&
+         left.kernel.family == right.kernel.family;
+}
+
+std::string AnyGemm::context_key(const Query& query) const {
+  std::string key = query.device->name;
+  key += {'\n',
+          static_cast<char>(query.gemm.dtype),
+          static_cast<char>(query.regime),
+          static_cast<char>(query.gemm.batch > 1),
+          static_cast<char>(query.kernel.simt_only),
+          static_cast<char>(query.kernel.thread_per_output)};
+  return key += query.kernel.family;
+}
+
+Position AnyGemm::position_of(const Query& query) const {
+  const Gemm& gemm = query.gemm;
+  const float m = doublings(gemm.m);
+  const float n = doublings(gemm.n);
+  const float k = doublings(gemm.k);
+  const float batch = doublings(gemm.batch);
+  const physics::Alignment access = physics::alignment_of(gemm, 16);
+  // A change of layout or beta counts as half a doubling, and one of limit or clock eightfold.
+  constexpr float kSwitch = 0.5F;
+  constexpr float kPower = 8;
+  // A CPU has no clock to ask for, and the share of its cores takes that place.
+  const double speed_share = query.device->is_cpu() ? cores_used(query) / query.device->sm_count
+                                                    : query.clock_mhz() / query.device->boost_mhz;
+  return {{m, n, k, batch, (m + n + k + batch) / 2,
+           doublings(std::min({access.a_bytes, access.b_bytes, access.c_bytes})),
+           gemm.a_is_row_major() ? kSwitch : 0, gemm.b_is_row_major() ? kSwitch : 0,
+           gemm.beta != 0 ? kSwitch : 0, query.kernel.tile_m ? doublings(*query.kernel.tile_m) : -1,
+           query.kernel.tile_n ? doublings(*query.kernel.tile_n) : -1,
+           query.power_limit_w ? kPower * doublings(*query.power_limit_w / query.device->tdp_w) : 0,
+           speed_share == 1 ? 0 : kPower * doublings(speed_share)}};
+}
+
+learn::Sizes AnyGemm::sizes(const Query& query) const {
+  const auto whole = [](std::int64_t size) { return static_cast<std::uint64_t>(size); };
+  return {whole(query.gemm.m), {whole(query.gemm.n), whole(query.gemm.k)}};
+}
+
+const learn::Family& gemm_family() {
+  static const GpuGemm family;
+  return family;
+}
+
+}  // namespace gemmcast::ops

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+namespace gemmcast::embedded {
+
+/// The files of models/, one for each family. Defined by cmake/Embed.cmake.
+std::vector<std::string_view> built_in_models();
+
+}  // namespace gemmcast::embedded

@@ -1,0 +1,67 @@
+#include "gemmcast/model/model_file.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+
+#include "data/output_file.hpp"
+#include "embedded.hpp"
+#include "gemmcast/core/error.hpp"
+#include "gemmcast/core/text.hpp"
+#include "history.hpp"
+
+namespace gemmcast {
+
+using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+Model load_model(const std::string& path) {
+  const std::string name = printable(path);
+  const File file(path == "-" ? fdopen(dup(STDIN_FILENO), "rb") : std::fopen(path.c_str(), "rb"),
+                  std::fclose);
+  if (!file)
+    throw InputError(fmt::format("cannot open the model {}: {}", name, std::strerror(errno)));
+  std::string bytes;
+  std::array<char, 65536> chunk{};
+  while (const std::size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
+    bytes.append(chunk.data(), count);
+    // No need to read the whole of a large file of another kind.
+    if (!bytes.starts_with("GEMMCAST")) break;
+  }
+  if (std::ferror(file.get()) != 0)
+    throw InputError(fmt::format("cannot read the model {}: {}", name, std::strerror(errno)));
+  return parse_model(bytes, name);
+}
+
+void save_model(const Model& model, const std::string& path) {
+  const std::string bytes = serialize_model(model);
+  OutputFile file(path == "-" ? "./-" : path);
+  std::fwrite(bytes.data(), 1, bytes.size(), file.stream());
+  file.keep();
+}
+
+const Model& built_in_model() {
+  static const Model model = [] {
+    Model all;
+    for (const std::string_view file : embedded::built_in_models()) {
+      Model part = parse_model(file, "the built-in model");
+      all.offsets.merge(part.offsets);
+      all.coverage.merge(part.coverage);
+      all.error_ranges.merge(part.error_ranges);
+      all.tile_references.merge(part.tile_references);
+      std::ranges::move(part.layers, std::back_inserter(all.layers));
+      // Only GEMMs have parameters.
+      if (all.parameter_names.empty()) all.parameter_names = part.parameter_names;
+    }
+    all.history = std::make_shared<const History>(History{.starts_from_built_in = true});
+    return all;
+  }();
+  return model;
+}
+
+}  // namespace gemmcast

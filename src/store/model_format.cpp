@@ -1,0 +1,295 @@
+// The bytes of a model file. docs/files.md describes the frame.
+
+#include <fmt/format.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "archive.hpp"
+#include "data/device_facts.hpp"
+#include "data/embedded.hpp"
+#include "difference.hpp"
+#include "embedded.hpp"
+#include "gemmcast/model/model_file.hpp"
+#include "history.hpp"
+#include "learn/family.hpp"
+#include "physics/cpu.hpp"
+
+namespace gemmcast {
+namespace {
+
+constexpr std::string_view kMagic = "GEMMCAST";
+constexpr std::size_t kHeaderBytes = 24;
+
+std::uint32_t checksum(std::string_view bytes) {
+  return static_cast<std::uint32_t>(
+      crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
+
+/// The constants and features that offsets and trees refer to by position.
+std::vector<std::string> vocabulary(const learn::Family& family) {
+  std::vector<std::string> names;
+  for (const learn::Constant& constant : family.constants()) names.emplace_back(constant.name);
+  names.insert(names.end(), family.features().begin(), family.features().end());
+  return names;
+}
+
+/// Raise it with any change to a formula or a starting constant.
+constexpr std::string_view kPhysicsRevision = "1";
+
+/// All that a stored fit rests on: if it has changed, the fit is stale.
+std::uint32_t identity_of(const History& history) {
+  static const std::string physical = [] {
+    std::string text = fmt::format("{}{}{}", kPhysicsRevision, embedded::devices_csv(),
+                                   embedded::architectures_csv());
+    for (const learn::Family* family : learn::families())
+      text += fmt::format("{}", fmt::join(vocabulary(*family), " "));
+    return text;
+  }();
+  std::string headers;
+  // A header holds its file's checksum.
+  for (const std::string_view file : embedded::built_in_models())
+    headers += file.substr(0, kHeaderBytes);
+  return checksum(history.starts_from_built_in ? physical + headers : physical);
+}
+
+void transfer_each(auto& archive, auto& values) {
+  for (auto& value : values) archive.scalar(value);
+}
+
+void transfer_envelope(auto& archive, auto& envelope) {
+  transfer_each(archive, envelope.lowest.axes);
+  transfer_each(archive, envelope.highest.axes);
+}
+
+void transfer_layer(auto& archive, auto& layer) {
+  archive.scalars(layer.scope);
+  archive.scalar(layer.target);
+  transfer_envelope(archive, layer.envelope);
+  archive.scalar(layer.trees.depth);
+  archive.scalars(layer.trees.edge_starts);
+  archive.scalars(layer.trees.edges);
+  archive.scalars(layer.trees.split_features);
+  archive.scalars(layer.trees.split_bins);
+  archive.scalars(layer.trees.leaves);
+  archive.scalars(layer.trees.group_scales);
+  archive.scalars(layer.trees.gains);
+}
+
+void transfer_forest(auto& archive, auto& trees) {
+  archive.scalar(trees.output_count);
+  archive.scalars(trees.roots);
+  archive.list(trees.nodes, [&](auto& node) {
+    archive.scalar(node.feature);
+    archive.scalar(node.threshold);
+    archive.scalar(node.next);
+  });
+  archive.list(trees.leaf_values, [&](auto& value) { archive.scalar(value); });
+  archive.scalars(trees.importance);
+}
+
+void transfer_devices(auto& archive, auto& devices) {
+  archive.list(devices, [&](auto& fields) {
+    archive.map(fields, [&](auto& cell) { archive.scalars(cell); });
+  });
+}
+
+void transfer_model(auto& archive, auto& model) {
+  const auto text = [&](auto& string) { archive.scalars(string); };
+  archive.map(model.offsets, [&](auto& offsets) { transfer_each(archive, offsets); });
+  archive.list(model.layers, [&](auto& layer) { transfer_layer(archive, layer); });
+  archive.list(model.parameter_names, text);
+  archive.map(model.coverage, [&](auto& envelope) { transfer_envelope(archive, envelope); });
+  archive.map(model.error_ranges, [&](auto& range) {
+    archive.scalar(range.low);
+    archive.scalar(range.high);
+  });
+  transfer_devices(archive, model.devices);
+  archive.map(model.tile_references, [&](auto& reference) {
+    archive.map(reference.device, text);
+    archive.scalar(reference.regime);
+  });
+  archive.optional(model.paper, [&](auto& paper) {
+    transfer_each(archive, paper.lowest);
+    transfer_each(archive, paper.highest);
+    for (auto& slot : paper.forests)
+      archive.optional(slot, [&](auto& trees) { transfer_forest(archive, trees); });
+  });
+}
+
+/// A checksum guards against accidents only, so the structure is checked too.
+bool is_well_formed(const Model& model) {
+  const auto is_sound_layer = [&](const Layer& layer) {
+    const std::size_t feature_count =
+        learn::family_of_scope(layer.scope).features().size() + model.parameter_names.size();
+    return layer.target <= Target::power && layer.trees.is_well_formed() &&
+           layer.trees.feature_count() <= feature_count;
+  };
+  const auto has_room = [&](const learn::Family* family) {
+    return family->features().size() + model.parameter_names.size() <=
+           forest::BoostedTrees::kMostFeatures;
+  };
+  if (!std::ranges::all_of(learn::families(), has_room) ||
+      !std::ranges::all_of(model.layers, is_sound_layer))
+    return false;
+  for (const auto& [scope, reference] : model.tile_references) {
+    if (reference.regime > Regime::call) return false;
+  }
+  if (!model.paper) return true;
+  return std::all_of(kTargets.begin(), kTargets.end(), [&](Target target) {
+    const auto& trees = model.paper->forests[static_cast<std::size_t>(target)];
+    if (!trees) return target == Target::power || target == Target::energy;
+    return trees->is_well_formed() && trees->output_count == 1 &&
+           trees->importance.size() == PaperModel::kFeatureCount;
+  });
+}
+
+void read_vocabulary(ArchiveReader& archive, const learn::Family& family) {
+  std::vector<std::string> names;
+  archive.list(names, [&](std::string& name) { archive.scalars(name); });
+  if (names != vocabulary(family))
+    throw InputError("its constants or features are not those of its format");
+}
+
+void transfer_history(auto& archive, auto& history) {
+  archive.scalar(history.starts_from_built_in);
+  archive.list(history.fits, [&](auto& fit) {
+    archive.scalar(fit.is_calibration);
+    archive.scalar(fit.calibrates_intervals);
+    archive.scalar(fit.seed);
+    archive.scalars(fit.packed_rows);
+  });
+}
+
+const std::shared_ptr<const std::vector<Device>>& catalogue_of_format_1() {
+  static const auto devices = std::make_shared<const std::vector<Device>>(format_1_catalogue());
+  return devices;
+}
+
+Model parse_format_1(ArchiveReader& archive) {
+  read_vocabulary(archive, learn::family_of_scope(""));
+  Model model;
+  transfer_model(archive, model);
+  // A CPU's constants lay in the places of a GPU's.
+  for (auto& [scope, offsets] : model.offsets) {
+    if (!scope.starts_with("cpu|")) continue;
+    const physics::ConstantOffsets stored = std::exchange(offsets, {});
+    const auto& slots = physics::constant_infos();
+    auto* next = offsets.data();
+    for (const physics::CpuConstantInfo& info : physics::cpu_constant_infos())
+      *next++ = stored.at(std::ranges::find(slots, info.slot, &physics::ConstantInfo::member) -
+                          slots.begin());
+  }
+  model.earlier_catalogue = catalogue_of_format_1();
+  return model;
+}
+
+/// The history comes first, as it is all that a later release needs of a stale file.
+Model parse_format_2(ArchiveReader& archive) {
+  std::optional<History> history;
+  std::uint32_t identity = 0;
+  std::vector<DeviceFields> devices;
+  archive.optional(history, [&](History& read) {
+    transfer_history(archive, read);
+    transfer_devices(archive, devices);
+    archive.scalar(identity);
+  });
+  if (history && identity != identity_of(*history)) {
+    archive = ArchiveReader("");
+    return fit_again(*history, devices);
+  }
+  std::vector<std::string> prefixes;
+  archive.list(prefixes, [&](std::string& prefix) {
+    archive.scalars(prefix);
+    read_vocabulary(archive, learn::family_of_scope(prefix));
+  });
+  bool has_earlier_catalogue = false;
+  Difference difference;
+  archive.scalar(has_earlier_catalogue);
+  archive.scalar(difference.kept_layers);
+  archive.list(difference.dropped_keys, [&](std::string& key) { archive.scalars(key); });
+  transfer_model(archive, difference.added);
+  Model model = joined(history && history->starts_from_built_in ? built_in_model() : Model{},
+                       std::move(difference));
+  model.history = history ? std::make_shared<const History>(std::move(*history)) : nullptr;
+  model.earlier_catalogue = has_earlier_catalogue ? catalogue_of_format_1() : nullptr;
+  return model;
+}
+
+Model parse_payload(std::string_view payload, std::uint32_t version) {
+  ArchiveReader archive(payload);
+  Model model = version == 1 ? parse_format_1(archive) : parse_format_2(archive);
+  if (!archive.rest().empty() || !is_well_formed(model))
+    throw InputError("its contents are inconsistent");
+  return model;
+}
+
+}  // namespace
+
+std::string serialize_model(const Model& model) {
+  ArchiveWriter payload;
+  const std::optional<History> history =
+      model.history ? std::optional(*model.history) : std::nullopt;
+  payload.optional(history, [&](const History& held) {
+    transfer_history(payload, held);
+    transfer_devices(payload, model.devices);
+    payload.scalar(identity_of(held));
+  });
+  payload.list(std::vector(learn::families().begin(), learn::families().end()),
+               [&](const learn::Family* family) {
+                 payload.scalars(family->key_prefix());
+                 payload.list(vocabulary(*family),
+                              [&](const std::string& name) { payload.scalars(name); });
+               });
+  const Model nothing;
+  const Difference difference =
+      difference_from(history && history->starts_from_built_in ? built_in_model() : nothing, model);
+  payload.scalar(model.earlier_catalogue != nullptr);
+  payload.scalar(difference.kept_layers);
+  payload.list(difference.dropped_keys, [&](const std::string& key) { payload.scalars(key); });
+  transfer_model(payload, difference.added);
+  ArchiveWriter header{std::string(kMagic)};
+  header.scalar(kModelFormatVersion);
+  header.scalar(checksum(payload.bytes));
+  header.scalar(static_cast<std::uint64_t>(payload.bytes.size()));
+  return header.bytes + payload.bytes;
+}
+
+Model parse_model(std::string_view bytes, std::string_view name) {
+  const auto refuse = [&](std::string_view cause) {
+    return InputError(fmt::format("{}: {}", name, cause));
+  };
+  if (!kMagic.starts_with(bytes.substr(0, kMagic.size())))
+    throw refuse("not a gemmcast model file");
+  if (bytes.size() < kHeaderBytes)
+    throw refuse("the model file is truncated: its header is incomplete");
+  ArchiveReader header(bytes.substr(kMagic.size()));
+  std::uint32_t version = 0;
+  std::uint32_t expected_checksum = 0;
+  std::uint64_t payload_bytes = 0;
+  header.scalar(version);
+  header.scalar(expected_checksum);
+  header.scalar(payload_bytes);
+  if (version > kModelFormatVersion) {
+    throw refuse(
+        fmt::format("the model file has format version {}, newer than the {} that this gemmcast "
+                    "reads: upgrade gemmcast",
+                    version, kModelFormatVersion));
+  }
+  const std::string_view payload = header.rest();
+  if (payload.size() < payload_bytes) {
+    throw refuse(fmt::format("the model file is truncated: {} of {} bytes follow its header",
+                             payload.size(), payload_bytes));
+  }
+  if (version == 0 || payload.size() > payload_bytes || checksum(payload) != expected_checksum) {
+    throw refuse("the model file is corrupt: it does not match its checksum");
+  }
+  try {
+    return parse_payload(payload, version);
+  } catch (const InputError& error) {
+    throw refuse(fmt::format("the model file is corrupt: {}", error.what()));
+  }
+}
+
+}  // namespace gemmcast
