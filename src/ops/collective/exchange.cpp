@@ -15,10 +15,11 @@ constexpr auto kExchangeInfos = std::to_array<physics::NamedConstant<C>>({
     {"peer_exponent", &C::peer_exponent, kernel, 0.4},
     {"switch_us", &C::switch_us, kernel, 0.8},
     {"switch_bytes", &C::switch_bytes, kernel, 1.0},
-    {"link_share", &C::link_share, kernel, 0.4},
+    // A link's name hides rates that differ severalfold between hosts, for all collectives alike.
+    {"link_share", &C::link_share, memory, 1.0},
     {"crowding_exponent", &C::crowding_exponent, kernel, 0.8},
     {"hop_us", &C::hop_us, kernel, 0.7},
-    {"network_share", &C::network_share, kernel, 0.8},
+    {"network_share", &C::network_share, memory, 1.0},
 });
 
 }  // namespace
