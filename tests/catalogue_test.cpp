@@ -11,6 +11,12 @@ TEST(Catalogue, KnowsTheNamesThatDriversPrint) {
                                                  {"NVIDIA A100-SXM4-40GB", "a100-sxm-40gb"},
                                                  {"NVIDIA A100 80GB PCIe", "a100-pcie-80gb"},
                                                  {"Tesla T4", "t4"},
+                                                 {"AMD Instinct MI300X VF", "mi300x"},
+                                                 {"NVIDIA A100-PG509-200", "a100-sxm-40gb"},
+                                                 {"Tesla V100-DGXS-32GB", "v100-sxm"},
+                                                 {"NVIDIA GeForce RTX 4090 D", "rtx-4090d"},
+                                                 {"AMD Radeon RX 7900 XTX", "rx-7900-xtx"},
+                                                 {"Apple M2 Max", "apple-m2-max"},
                                                  {"NVIDIA GeForce RTX 4070", "rtx-4070"},
                                                  {"AMD Instinct MI300X", "mi300x"},
                                                  {"NVIDIA RTX 4000 Ada Generation", "rtx-4000-ada"},
@@ -24,7 +30,17 @@ TEST(Catalogue, KnowsTheNamesThatDriversPrint) {
 
 TEST(Catalogue, SuggestsNamesAndNeverGuesses) {
   EXPECT_TRUE(refuses([] { (void)catalogue().find("h100-smx"); }, "h100-sxm"));
-  EXPECT_TRUE(refuses([] { (void)catalogue().find("NVIDIA GeForce RTX 4070 Ti"); }, "rtx-4070"));
+  EXPECT_TRUE(
+      refuses([] { (void)catalogue().find("NVIDIA GeForce RTX 4070 Laptop GPU"); }, "rtx-4070"));
+}
+
+TEST(Catalogue, LetsAUsersDeviceKeepANameThatWasAddedLater) {
+  Catalogue own;
+  own.add({{"device", "rtx-4070-ti"}, {"base", "rtx-4070"}, {"sm_count", "59"}});
+  EXPECT_EQ(own.find("NVIDIA GeForce RTX 4070 Ti").device->sm_count, 59);
+  EXPECT_EQ(own.devices().size(), catalogue().devices().size());
+  EXPECT_TRUE(refuses([&] { own.add({{"device", "rtx-4070-ti"}, {"base", "t4"}}); }, "already"));
+  EXPECT_TRUE(refuses([&] { own.add({{"device", "l4"}, {"base", "t4"}}); }, "already"));
 }
 
 TEST(Catalogue, SettlesEveryDtypeAndGivesEveryOrigin) {

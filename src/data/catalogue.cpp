@@ -147,9 +147,7 @@ std::shared_ptr<const Device> Catalogue::add(DeviceFields fields) {
   const auto taken = m_by_key.find(key_of(device->name));
   if (taken != m_by_key.end() && key_of(taken->second.device->name) == taken->first) {
     if (same_figures(*taken->second.device, *device)) return taken->second.device;
-    // What a model learnt under a name would be wrong for other figures.
-    throw InputError(fmt::format("{} is already a device with other figures: choose another name",
-                                 quote(device->name)));
+    give_up_name(std::shared_ptr(taken->second.device));
   }
   m_by_key[key_of(device->name)] = {device};
   for (const auto name : listed(*device, "driver_names"))
@@ -158,6 +156,17 @@ std::shared_ptr<const Device> Catalogue::add(DeviceFields fields) {
     m_by_key.emplace(key_of(name), DeviceMatch{device, true});
   m_devices.push_back(device);
   return device;
+}
+
+void Catalogue::give_up_name(const std::shared_ptr<const Device>& holder) {
+  // Users' files describe boards that joined the catalogue only later, and must still open. What
+  // the built-in model learnt under an earlier name would be wrong for other figures.
+  static const std::vector<Device> earlier = format_1_catalogue();
+  if (!is_built_in(*holder) || std::ranges::count(earlier, holder->name, &Device::name) > 0)
+    throw InputError(fmt::format("{} is already a device with other figures: choose another name",
+                                 quote(holder->name)));
+  m_built_in_count -= std::erase(m_devices, holder);
+  std::erase_if(m_by_key, [&](const auto& entry) { return entry.second.device == holder; });
 }
 
 void Catalogue::adopt(DeviceFields fields) {

@@ -177,12 +177,12 @@ TEST_F(OnFakeGpu, IsFoundInTheCatalogueOrDescribed) {
   gpu.properties.multiProcessorCount = 60;
   EXPECT_EQ(probe()->name, "h100-80gb-hbm3-60sm-80gb-700w");
 
-  std::snprintf(gpu.properties.name, sizeof gpu.properties.name, "NVIDIA GeForce RTX 4070 Ti");
+  std::snprintf(gpu.properties.name, sizeof gpu.properties.name, "NVIDIA GeForce RTX 4075");
   std::tie(gpu.properties.major, gpu.properties.minor, gpu.properties.memoryBusWidth) =
       std::tuple(8, 9, 192);
   gpu.limit_mw = 285'000;
   const Device device = make_device(parse_device_spec(probe()->name, device_spec(probe()->fields)));
-  EXPECT_EQ(device.name, "rtx-4070-ti");
+  EXPECT_EQ(device.name, "rtx-4075");
   EXPECT_EQ(device.tdp_w, 285);
   EXPECT_NEAR(device.memory_gb_s, 504, 1);
   EXPECT_NEAR(device.peak_tflops(Dtype::fp32).value(), 40.1, 0.2);

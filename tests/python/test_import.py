@@ -88,7 +88,7 @@ def test_a_mig_slice_has_the_rate_of_its_boards_sms(ask, name):
 
 
 def test_an_integrated_gpus_rate_of_transfers_is_not_doubled(ask):
-    (device,) = ask("import -", input=listing("NVIDIA GB10", "12.1", 48, 2418, 8533, 256, "Yes"))
+    (device,) = ask("import -", input=listing("NVIDIA GB11", "12.1", 48, 2418, 8533, 256, "Yes"))
     assert device["memory_gb_s"] == pytest.approx(273, rel=0.01)
 
 

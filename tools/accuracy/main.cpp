@@ -12,6 +12,7 @@
 
 #include "collectives.hpp"
 #include "experiments.hpp"
+#include "labs.hpp"
 #include "networks.hpp"
 #include "tuning.hpp"
 
@@ -42,6 +43,7 @@ Rows all_gemms(Bench& bench) {
 int run(std::span<char* const> words) {
   const std::map<std::string_view, std::function<std::string(Bench&)>> parts{
       {"gemm", [](Bench& bench) { return Experiments(bench).run(); }},
+      {"labs", test_labs},
       {"tuning", test_tuning},
       {"networks", test_networks},
       {"collectives", test_collectives},

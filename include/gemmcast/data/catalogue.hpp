@@ -63,6 +63,7 @@ class Catalogue {
   [[nodiscard]] bool is_built_in(const Device& device) const;
 
  private:
+  void give_up_name(const std::shared_ptr<const Device>& holder);
   [[nodiscard]] std::string suggest(const std::string& key) const;
 
   std::vector<std::shared_ptr<const Device>> m_devices;
