@@ -11,7 +11,8 @@ namespace gemmcast::accuracy {
 /// The public measurements.
 class Bench {
  public:
-  /// `is_quick` runs only the first fold of the two largest tests.
+  /// `is_quick` leaves out the long runs: the two largest tests' test folds, and training on all
+  /// sources.
   Bench(std::string folder, bool is_quick) : m_folder(std::move(folder)), m_is_quick(is_quick) {}
 
   /// The rows live as long as the bench.

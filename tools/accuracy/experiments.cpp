@@ -41,7 +41,7 @@ std::string Experiments::run() {
   test_new_devices(five_devices);
   test_published_splits();
   const std::string power_folds = test_power();
-  test_built_in_recipe();
+  if (!m_bench.is_quick()) test_built_in_recipe();
   return fmt::format("{}\n{}\n\n{}\n\n### The paper, reproduced\n\n{}", markdown_table(m_figures),
                      power_folds, learners, reproduction);
 }
