@@ -168,7 +168,8 @@ void append_prediction(Row& row, const Prediction& prediction) {
 }
 
 void append_working(Row& row, const Predicted& predicted) {
-  const auto& [query, explanation] = predicted;
+  const Query& query = predicted.query;
+  const Explanation& explanation = predicted.explanation;
   const Gemm& gemm = query.gemm;
   const physics::Estimate& estimate = explanation.estimate;
   const physics::Tile& tile = estimate.schedule.tile;

@@ -73,7 +73,7 @@ std::string ranking_text(const Ranking& ranking, Records records) {
 }
 
 std::string cover_text(const tune::KernelSet& set, const Records& records) {
-  const std::string text = candidate_table(
+  std::string text = candidate_table(
       records,
       {{"shape", "shape"}, {"count", "count"}, {"rank", "kernel no."}, {"basis", "basis"}});
   if (std::ranges::any_of(set.choices, std::logical_not())) return text;

@@ -28,6 +28,7 @@ struct Constant {
 /// From a table of a physical model's constants.
 std::vector<Constant> constants_of(const auto& infos, std::string_view placing_an_edge = "") {
   std::vector<Constant> constants;
+  constants.reserve(infos.size());
   for (const auto& info : infos)
     constants.push_back({info.name, info.kind, info.log_spread, info.name == placing_an_edge});
   return constants;

@@ -198,7 +198,7 @@ def test_facts_that_span_rows(gemmcast, ask, sample):
     assert sum(row["energy_j"] for row in gpus) == pytest.approx(238.589, rel=1e-5)
     assert sum(row["batch"] == 12 for row in sample("tunableop/results_bias_and_batched.csv")) == 4
     assert (
-        "MI350X"
+        "mi350x"
         in ask(f"import {SHARED}/formats/amd-blas-bench/hipblaslt_mi350x_bf16.txt")[0]["device"]
     )
     assert (
