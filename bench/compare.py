@@ -128,8 +128,8 @@ def compare_forests(bench: Bench, rows: pd.DataFrame) -> list[str]:
         return f"{seconds:.3g} s (log RMSE {np.sqrt(squared_error):.4f})"
 
     lines = []
-    trees, depth = 512, 8
-    ours = bench.ours("boosted", *files, trees, depth)
+    trees, depth, learning_rate = 128, 8, 0.5
+    ours = bench.ours("boosted", *files, trees, depth, learning_rate)
     rivals = lightgbm_as_accurate((x, y), (test_x, test_y), ours["mean_squared_error"])
     rival_s, rival_error, shape = min(rivals)
     lines.append(

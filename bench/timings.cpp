@@ -1,7 +1,7 @@
 // Our side of bench/compare.py, on one thread. Each command prints its figures as JSON.
 //
 //   gemmcast-bench bagged  TRAINING TEST TREES DEPTH [PREDICTIONS]
-//   gemmcast-bench boosted TRAINING TEST TREES DEPTH
+//   gemmcast-bench boosted TRAINING TEST TREES DEPTH [LEARNING RATE]
 //   gemmcast-bench predict MEASUREMENTS
 //   gemmcast-bench batch   MEASUREMENTS
 //   gemmcast-bench scaling
@@ -86,11 +86,16 @@ void time_bagged(const Dataset& training, const Dataset& test, int trees, int de
     file.print("{}\n", fmt::join(predicted.row(row), ","));
 }
 
-void time_boosted(const Dataset& training, const Dataset& test, int trees, int depth) {
+void time_boosted(const Dataset& training, const Dataset& test, int trees, int depth,
+                  double learning_rate) {
   std::vector<float> targets(training.targets.rows());
   for (std::size_t row = 0; row < targets.size(); ++row) targets[row] = training.targets(row, 0);
-  const auto ensemble = gemmcast::forest::fit_boosted_trees(
-      training.features, targets, {}, {.trees = trees, .depth = depth, .huber_width = 10});
+  const auto ensemble = gemmcast::forest::fit_boosted_trees(training.features, targets, {},
+                                                            {.trees = trees,
+                                                             .depth = depth,
+                                                             .learning_rate = learning_rate,
+                                                             .feature_share = 1,
+                                                             .huber_width = 10});
   std::vector<float> outputs;
   const double predict_s = best_seconds(3, [&] { outputs = ensemble.predict(test.features); });
   Matrix predicted(outputs.size(), 1);
@@ -197,7 +202,7 @@ int main(int argc, char** argv) {
     const int trees = std::stoi(words.at(3));
     const int depth = std::stoi(words.at(4));
     if (words[0] == "boosted") {
-      time_boosted(training, test, trees, depth);
+      time_boosted(training, test, trees, depth, words.size() > 5 ? std::stod(words[5]) : 0.1);
     } else {
       time_bagged(training, test, trees, depth, words.size() > 5 ? words[5] : "");
     }

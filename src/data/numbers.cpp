@@ -56,7 +56,7 @@ std::optional<std::string> plain_digits(std::string_view cell, char separator, b
 }
 
 std::optional<double> loose_number(std::string_view text) {
-  if (const auto number = parse_number(text)) return number;
+  if (text.find(',') == text.npos) return parse_number(text);
   return parse_number(plain_digits(text, ';', false).value_or(""));
 }
 

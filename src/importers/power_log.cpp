@@ -54,14 +54,15 @@ std::optional<double> parse_time_s(std::string_view text) {
   const std::size_t colon = text.find(':');
   if (colon == text.npos) return loose_number(text);
   const std::size_t last_colon = text.find(':', colon + 1);
-  if (last_colon == text.npos || has(text, "M")) return std::nullopt;  // AM and PM.
+  if (last_colon == text.npos || text.ends_with('M')) return std::nullopt;  // AM and PM.
   // Parsing a date takes longer than all the rest of a line, and most lines repeat their minute.
   thread_local std::pair<std::string, std::optional<double>> minute;
   if (const std::string_view start = text.substr(0, last_colon); start != minute.first)
     minute = {std::string(start), parse_minute_s(std::string(start))};
   text.remove_prefix(last_colon + 1);
-  const std::optional<double> seconds =
-      loose_number(text.substr(0, text.find_first_not_of("0123456789.,")));
+  const auto* end = std::ranges::find_if(
+      text, [](char letter) { return letter > '9' || letter < ',' || letter == '-'; });
+  const std::optional<double> seconds = loose_number({text.begin(), end});
   return minute.second && seconds ? std::optional(*minute.second + *seconds) : std::nullopt;
 }
 
