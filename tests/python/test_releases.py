@@ -49,6 +49,9 @@ def test_every_command_keeps_its_json_keys(record, today):
 
 @pytest.mark.parametrize("kind", ["flags", "routes", "functions"])
 def test_names_are_still_offered(record, today, kind):
+    cache = (today.folder / "CMakeCache.txt").read_text()
+    if kind == "functions" and "GEMMCAST_CUDA:BOOL=ON" not in cache:
+        pytest.skip("the release's functions were recorded with the CUDA back end")
     assert record[kind] and not set(record[kind]) - getattr(today, kind)()
 
 
