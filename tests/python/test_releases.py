@@ -49,10 +49,10 @@ def test_every_command_keeps_its_json_keys(record, today):
 
 @pytest.mark.parametrize("kind", ["flags", "routes", "functions"])
 def test_names_are_still_offered(record, today, kind):
-    cache = (today.folder / "CMakeCache.txt").read_text()
-    if kind == "functions" and "GEMMCAST_CUDA:BOOL=ON" not in cache:
-        pytest.skip("the release's functions were recorded with the CUDA back end")
-    assert record[kind] and not set(record[kind]) - getattr(today, kind)()
+    released = set(record[kind])
+    if "GEMMCAST_CUDA:BOOL=ON" not in (today.folder / "CMakeCache.txt").read_text():
+        released = {name for name in released if not name.startswith("gemmcast::cuda::")}
+    assert released and not released - getattr(today, kind)()
 
 
 def test_the_python_package_keeps_its_names(record, today, package):
