@@ -56,19 +56,28 @@ TEST(Catalogue, SettlesEveryDtypeAndGivesEveryOrigin) {
       EXPECT_TRUE(origins.contains(figure_origin(*device, column))) << device->name << column;
     }
     // 64 to 192 lanes, and twice that where AMD packs two values: anything else is a typing slip.
+    // Makers round the rate, or quote it at another clock, by up to 3%.
     const double lanes =
         device->vector_fp32_tflops * 1e6 / (2 * device->sm_count * device->boost_mhz);
-    EXPECT_NEAR(lanes / 64, std::round(lanes / 64), 0.02) << device->name;
+    EXPECT_NEAR(lanes / 64, std::round(lanes / 64), 0.03 * lanes / 64) << device->name;
   }
 }
 
 TEST(Catalogue, HoldsEveryFigureOfThePublicTable) {
   const std::string path = GEMMCAST_SOURCE_DIR "/../shared/data/system/devices.csv";
   if (!std::filesystem::exists(path)) GTEST_SKIP() << "../shared is absent";
+  // Vendors' text or measurements contradict these.
+  const std::set<std::string> corrected{"h200-sxm l2_mib",
+                                        "rtx-5090 fp8_tflops",
+                                        "b300 memory_gb",
+                                        "b300 memory_gb_s",
+                                        "gb200 memory_gb",
+                                        "gb300 memory_gb",
+                                        "rtx-pro-6000-server memory_gb_s"};
   for (const DeviceFields& given : read_device_records(path)) {
     const Device& device = *catalogue().find(given.at("device")).device;
     for (const auto& [column, value] : given) {
-      if (!is_device_figure(column)) continue;
+      if (!is_device_figure(column) || corrected.contains(device.name + " " + column)) continue;
       EXPECT_EQ(device.fields.at(column), value) << device.name << column;
     }
   }
@@ -107,6 +116,27 @@ TEST(DeviceFile, IsRefusedWithItsCause) {
     EXPECT_TRUE(refuses([&] { Catalogue().add_file(folder.write("bad.json", entry.first)); },
                         entry.second));
   }
+}
+
+TEST(Catalogue, ADriversNameGivesItsMemory) {
+  for (const auto& [name, memory_gb] : {std::pair{"Tesla V100-SXM2-32GB", 32},
+                                        {"Tesla V100-SXM2-16GB", 16},
+                                        {"Tesla V100-DGXS-32GB", 32},
+                                        {"Tesla V100-PCIE-16GB", 16},
+                                        {"NVIDIA GH200 480GB", 96}}) {
+    EXPECT_EQ(catalogue().find(name).device->memory_gb, memory_gb) << name;
+  }
+}
+
+TEST(Catalogue, AMigSliceIsAShareOfItsBoard) {
+  const auto slice = catalogue().find("NVIDIA A100-SXM4-80GB MIG 3g.40gb").device;
+  EXPECT_EQ(slice->sm_count, 42);
+  EXPECT_EQ(slice->memory_gb, 40);
+  EXPECT_NEAR(slice->memory_gb_s, 2039.0 / 2, 0.1);
+  EXPECT_NEAR(slice->peak_tflops(Dtype::bf16).value(), 312.0 * 42 / 108, 0.1);
+  EXPECT_EQ(Catalogue().find(slice->name).device->fields, slice->fields);
+  EXPECT_TRUE(refuses([] { (void)catalogue().find("rtx-4090 MIG 1g.6gb"); }, "cannot be cut"));
+  EXPECT_TRUE(refuses([] { (void)catalogue().find("h100-sxm MIG 9g.80gb"); }, "no MIG slice"));
 }
 
 }  // namespace gemmcast::test

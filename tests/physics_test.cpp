@@ -72,7 +72,7 @@ TEST(Physics, AloneIsSensibleOnEveryDeviceAndDtype) {
         const Query query = query_of(shape, device->name, dtype);
         const double ratio = estimate(query).runtime_ms / physics::roofline_ms(query);
         // A 72 W L4 reaches a quarter of its peak.
-        EXPECT_TRUE(ratio >= 1 && ratio < 8)
+        EXPECT_TRUE(ratio * device->boost_headroom >= 1 && ratio < 8)
             << device->name << ' ' << to_string(dtype) << ' ' << shape << ' ' << ratio;
       }
     }

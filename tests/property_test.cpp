@@ -38,6 +38,11 @@ Query any_query(int most_doublings) {
                 .layout = static_cast<Layout>(pick(0, 3)),
                 .beta = static_cast<double>(pick(0, 1))};
   if (!query.device->peak_tflops(query.gemm.dtype)) query.gemm.dtype = Dtype::fp16;
+  if (pick(0, 3) == 0 && query.gemm.dtype != Dtype::fp4)
+    query.gemm.weights = static_cast<Weights>(pick(2, 7));
+  if (pick(0, 3) == 0) query.gemm.accumulator = Accumulator::fp16;
+  if (pick(0, 3) == 0) query.operands = OperandValues::constant;
+  if (pick(0, 7) == 0) query.engine = static_cast<ServingEngine>(pick(0, 2));
   return query;
 }
 
@@ -60,6 +65,7 @@ TEST(Property, AnswersAreWithinTheDeviceAndAgreeWithEachOther) {
     Query query = any_query(24);
     const Device& device = *query.device;
     if (pick(0, 1) == 0) query.power_limit_w = any_limit_w(device);
+    if (pick(0, 1) == 0) query.timer = static_cast<Timer>(pick(0, 3));
     if (pick(0, 3) == 0) {
       query.kernel =
           decode_kernel_label(*rc::gen::element<std::string>("cutlass", "triton", "tiled", "other"))
@@ -69,7 +75,7 @@ TEST(Property, AnswersAreWithinTheDeviceAndAgreeWithEachOther) {
     const Prediction answer = predictor.predict(query);
     const double power_w = answer.power_w.value();
     RC_ASSERT(std::isfinite(answer.runtime_interval_ms.value().high));
-    RC_ASSERT(answer.tflops <= device.peak_tflops(query.gemm.dtype).value());
+    RC_ASSERT(answer.tflops <= peak_tflops(query) * device.boost_headroom);
     RC_ASSERT((query.gemm.compulsory_bytes() - device.l2_bytes()) / answer.runtime_ms <=
               device.memory_gb_s * 1e6);
     RC_ASSERT(power_w >= device.idle_w);
@@ -77,6 +83,8 @@ TEST(Property, AnswersAreWithinTheDeviceAndAgreeWithEachOther) {
     RC_ASSERT(std::abs(answer.energy_j.value() / (power_w * answer.runtime_ms / 1000) - 1) < 1e-12);
     RC_ASSERT(answer.runtime_interval_ms.value().low > 0.0);
     RC_ASSERT(answer.runtime_interval_ms.value().contains(answer.runtime_ms));
+    RC_ASSERT(answer.energy_interval_j.value().high <=
+              1.000001 * query.limit_w() * answer.runtime_interval_ms.value().high / 1000);
   });
 }
 
@@ -86,6 +94,35 @@ TEST(Property, MuchMoreWorkIsNeverQuicker) {
     Query large = small;
     for (std::int64_t* size : {&large.gemm.m, &large.gemm.n, &large.gemm.k}) *size *= pick(8, 16);
     RC_ASSERT(predictor.predict(large).runtime_ms >= predictor.predict(small).runtime_ms);
+  });
+}
+
+TEST(Property, NoRegimeIsATenthQuickerThanABurst) {
+  check_both_models([](Predictor& predictor) {
+    Query query = any_query(16);
+    query.engine.reset();
+    const double regime_ms = predictor.predict(query).runtime_ms;
+    query.regime = Regime::burst;
+    RC_ASSERT(1.1 * regime_ms >= predictor.predict(query).runtime_ms);
+  });
+}
+
+TEST(Property, TwiceTheBatchTakesAtMostTwoAndAHalfTimesAsLong) {
+  check_both_models([](Predictor& predictor) {
+    Query query = any_query(16);
+    const double once_ms = predictor.predict(query).runtime_ms;
+    query.gemm.batch *= 2;
+    RC_ASSERT(predictor.predict(query).runtime_ms <= 2.5 * once_ms);
+  });
+}
+
+TEST(Property, ConstantOperandsAreNeverSlower) {
+  check_both_models([](Predictor& predictor) {
+    Query query = any_query(16);
+    query.operands = OperandValues::random;
+    const double random_ms = predictor.predict(query).runtime_ms;
+    query.operands = OperandValues::constant;
+    RC_ASSERT(predictor.predict(query).runtime_ms <= random_ms * (1 + 1e-4));
   });
 }
 
@@ -116,7 +153,10 @@ TEST(Property, AnAnswerDoesNotDependOnItsCompany) {
 }
 
 TEST(BuiltInModel, IsSmallAndHasThePapersGpu) {
-  EXPECT_LE(serialize_model(built_in_model()).size(), 8'000'000);
+  std::uintmax_t bytes = 0;
+  for (const auto& file : std::filesystem::directory_iterator(GEMMCAST_SOURCE_DIR "/models"))
+    bytes += file.file_size();
+  EXPECT_LE(bytes, 16'000'000);
   Query query = query_of("2048x2048x2048", "rtx-4070", Dtype::fp32);
   query.kernel = decode_kernel_label("cutlass_simt_sgemm_128x128_8x2_tn_align1").kernel;
   const Prediction answer = Predictor(built_in_model()).predict(query);

@@ -27,6 +27,7 @@ _BOUNDS = np.array(
 _QUERY_COLUMNS = (
     *("device", "device_spec", "dtype", "kernel", "regime", "layout", "c_layout", "alpha", "beta"),
     *("tile_m", "tile_n", "tile_k", "stages", "split_k", "sm_clock_mhz", "power_limit_w"),
+    *("weights", "accumulate", "timer", "operands", "engine"),
 )
 
 
@@ -72,6 +73,11 @@ class Options(TypedDict, total=False):
     beta: float
     power_limit_w: float
     clock_mhz: float
+    weights: str
+    accumulate: str
+    timer: str
+    operands: str
+    engine: str
     model: Model | Path | None
     op: str
     gpus: int

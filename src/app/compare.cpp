@@ -41,6 +41,7 @@ void add_gemm_contenders(const CompareRequest& request, Predictor& predictor, Qu
   if (settings.layout) gemm.layout = std::get<Layout>(*settings.layout);
   if (!settings.batches.empty()) gemm.batch = settings.batches.front();
   query.regime = request.regime.value_or(query.regime);
+  app::apply(request.conditions, query);
   const Explanation explanation = predictor.explain(query);
   const Prediction& one = explanation.prediction;
   const Interval ms = one.runtime_interval_ms.value_or(Interval{one.runtime_ms, one.runtime_ms});
@@ -58,7 +59,7 @@ void add_gemm_contenders(const CompareRequest& request, Predictor& predictor, Qu
                                  tflops * (one.runtime_ms / ms.low)},
          .power_w = one.power_w ? std::optional(gpus * *one.power_w) : std::nullopt,
          .run_ms = one.runtime_ms,
-         .fits = gemm.footprint_bytes() <= query.device->memory_bytes()});
+         .fits = gemm.footprint_bytes() <= query.device->usable_bytes()});
   }
 }
 

@@ -41,6 +41,14 @@ Field signed_number(std::string name, std::string type, std::string help, std::s
   return {.name = std::move(name), .type = std::move(type), .help = std::move(help), .unit = std::move(unit), .may_be_negative = true};
 }
 
+void declare(Form& f, GemmConditions& c) {
+  add(f, c.weights, {"weights", "FORMAT", "How B is stored: fp8-block, int8, int4, mxfp4, fp8 or fp4 (default: as the dtype)", "", {"bf16", "fp16", "fp8", "fp8-block", "fp4", "mxfp4", "int8", "int4"}});
+  add(f, c.accumulator, {"accumulate", "TYPE", "fp32 (default) or fp16", "", {"fp32", "fp16"}});
+  add(f, c.timer, {"timer", "TIMER", "profiler, events, loop or host (default: the regime's usual one)", "", {"profiler", "events", "loop", "host"}});
+  add(f, c.operands, {"operands", "VALUES", "random (default), or constant, which draws less power", "", {"random", "constant"}});
+  add(f, c.engine, {"engine", "ENGINE", "vllm, sglang or trtllm (default: any)", "", {"vllm", "sglang", "trtllm"}});
+}
+
 void declare(Form& f, QuerySettings& s) {
   add(f, s.device, {"device", "DEVICE", "A catalogue name, a driver's name, a device file, host or cuda:N"});
   add(f, s.dtype, {"dtype", "TYPE", "fp64, fp32 (default on a CPU), tf32, fp16 (on a GPU), bf16, fp8, int8 or fp4", "", kDtypeNames});
@@ -56,6 +64,7 @@ void declare(Form& f, QuerySettings& s) {
   add(f, s.warps, {"warps", "N", "In a thread block"});
   add(f, s.power_limit_w, {"power-limit", "WATTS", "Default: the board's own", "w"});
   add(f, s.clock_mhz, {"clock", "MHZ", "Requested core clock (default: boost)", "mhz"});
+  declare(f, s.conditions);
 }
 
 void declare_operations(Form& f, QuerySettings& s) {
@@ -233,6 +242,7 @@ void declare(Form& f, CompareRequest& r) {
   add(f, r.devices, {"device", "D,...", "Names, device files, host, or all"});
   declare(f, r.settings);
   add(f, r.regime, {"regime", "REGIME", "For a shape"});
+  declare(f, r.conditions);
   add(f, r.hourly_usd, {"price", "D=USD", "For one GPU and hour; may be repeated", "", {}, repeated});
   add(f, r.purchase_usd, {"purchase", "D=USD", "For one GPU; may be repeated", "", {}, repeated});
   add(f, r.usd_per_kwh, signed_number("electricity", "USD", "For a kWh, with --purchase"));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/conditions.hpp"
 #include "gemmcast/core/text.hpp"
 #include "gemmcast/data/device_file.hpp"
 #include "learn/family.hpp"
@@ -116,6 +117,7 @@ void add_query(Record& record, const Query& query, std::string_view kernel_label
   record.add("beta", gemm.beta)
       .add("sm_clock_mhz", cell_of(query.sm_clock_mhz))
       .add("power_limit_w", cell_of(query.power_limit_w));
+  for (const auto& [column, text] : stated_conditions(query)) record.add(column, text);
   for (const auto& [name, value] : kernel.parameters)
     record.add(name, value == std::floor(value) && std::abs(value) < 1e15
                          ? Cell{static_cast<std::int64_t>(value)}

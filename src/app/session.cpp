@@ -94,6 +94,7 @@ ReadOptions Session::read_options(const QuerySettings& settings) {
   query.regime = settings.regime.value_or(query.regime);
   query.power_limit_w = settings.power_limit_w;
   query.sm_clock_mhz = settings.clock_mhz;
+  app::apply(settings.conditions, query);
   return options;
 }
 
@@ -112,6 +113,23 @@ std::vector<DeviceInfo> Session::devices(const DevicesRequest& request) {
 }
 
 namespace app {
+
+void apply(const GemmConditions& conditions, Query& query) {
+  query.gemm.weights = conditions.weights;
+  query.gemm.accumulator = conditions.accumulator.value_or(Accumulator::fp32);
+  query.timer = conditions.timer;
+  query.operands = conditions.operands.value_or(OperandValues::random);
+  query.engine = conditions.engine;
+}
+
+void require_plain(const Gemm& gemm, std::string_view action) {
+  if (gemm.has_quantised_weights() || gemm.accumulator != Accumulator::fp32) {
+    throw InputError(fmt::format(
+        "gemmcast has no kernels with quantised weights or fp16 sums to {}: time yours in your own "
+        "program, and calibrate on the rows",
+        action));
+  }
+}
 
 bool names_a_file(const std::string& word) {
   std::error_code ignored;

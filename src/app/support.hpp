@@ -8,6 +8,10 @@
 
 namespace gemmcast::app {
 
+void apply(const GemmConditions& conditions, Query& query);
+/// Throws InputError for a GEMM that none of our own kernels computes.
+void require_plain(const Gemm& gemm, std::string_view action);
+
 /// Whether a word that could be a shape or a name is a file instead.
 bool names_a_file(const std::string& word);
 

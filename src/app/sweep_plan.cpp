@@ -161,6 +161,7 @@ std::vector<Point> SweepPlan::points(const Protocol& protocol, const Session& se
     }
   }
   if (input) add_rows_of(*input, variants, !axes.dtypes.empty(), session, queries);
+  for (const Query& query : queries) app::require_plain(query.gemm, "measure");
   if (queries.empty())
     throw InputError(fmt::format("{} has no rows", printable(input.value_or(""))));
   return plan_points(protocol.backend(), queries, seed, shard);

@@ -80,6 +80,7 @@ std::vector<tune::Call> calls_of(const TuneRequest& request, const Session& sess
   }
   if (calls.empty()) throw InputError("give shapes, such as 4096x11008x4096, or a file of them");
   for (auto& [query, count] : calls) {
+    if (request.emit || request.verify) app::require_plain(query.gemm, "emit or verify");
     // The paper's kernel has one dtype, and a limit only tells once the clock has settled.
     if (is_tiled && !request.settings.dtype) query.gemm.dtype = Dtype::fp32;
     if (request.studies_tiles && !request.settings.layout) query.gemm.layout = Layout::tt;

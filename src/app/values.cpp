@@ -120,6 +120,22 @@ void assign(Regime& member, const Value& value, const Field& /*field*/) {
   member = parse_regime(value.text());
 }
 
+void assign(ServingEngine& member, const Value& value, const Field& /*field*/) {
+  member = parse_serving_engine(value.text());
+}
+
+void assign(Accumulator& member, const Value& value, const Field& /*field*/) {
+  member = parse_accumulator(value.text());
+}
+
+void assign(Weights& member, const Value& value, const Field& /*field*/) {
+  member = parse_weights(value.text());
+}
+
+void assign(Timer& member, const Value& value, const Field& /*field*/) {
+  member = parse_timer(value.text());
+}
+
 void assign(OperandValues& member, const Value& value, const Field& /*field*/) {
   member = parse_operand_values(value.text());
 }

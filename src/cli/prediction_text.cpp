@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "data/conditions.hpp"
 #include "gemmcast/core/text.hpp"
 #include "text.hpp"
 
@@ -49,6 +50,8 @@ std::string title(const Query& query) {
                   query.kernel.family != kVendorFamily ? query.kernel.family
                   : query.device->is_cpu()             ? "blas"
                                                        : "vendor library");
+  for (const auto& [column, value] : stated_conditions(query))
+    text += fmt::format(", {} {}", column, value);
   if (query.device->is_cpu())
     text += fmt::format(", {:g} of {} cores", cores_used(query), query.device->sm_count);
   if (gemm.batch > 1) text += fmt::format(", batch {}", gemm.batch);
@@ -92,7 +95,7 @@ std::string gemm_working(const Query& query, const physics::Estimate& estimate) 
   const Gemm& gemm = query.gemm;
   const Device& device = *query.device;
   const physics::Schedule& schedule = estimate.schedule;
-  const double ridge = device.peak_tflops(gemm.dtype).value() * 1e3 / device.memory_gb_s;
+  const double ridge = peak_tflops(query) * 1e3 / device.memory_gb_s;
   std::string text = line("operations", fmt::format("{:.4g}", gemm.operations()));
   text +=
       line("bytes", fmt::format("{:.4g} in the operands, {:.4g} to and from DRAM, {:.4g} from L2",
@@ -153,8 +156,7 @@ std::string text_of(const Predicted& answer, bool explains) {
   if (prediction.tflops > 0)
     text += line("throughput", fmt::format("{:<16} {:.1f}% of the {:g} peak",
                                            short_number(prediction.tflops) + " TFLOP/s",
-                                           100 * prediction.peak_share,
-                                           query.device->peak_tflops(query.gemm.dtype).value()));
+                                           100 * prediction.peak_share, peak_tflops(query)));
   if (prediction.bound) text += line("bound by", bound_text(*prediction.bound));
   text += line("basis", basis_text(prediction.basis));
   text += line("power basis", basis_text(prediction.power_basis));

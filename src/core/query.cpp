@@ -57,6 +57,25 @@ void check_kernel(const Kernel& kernel) {
 
 Dtype usual_dtype(const Device& device) { return device.is_cpu() ? Dtype::fp32 : Dtype::fp16; }
 
+Timer usual_timer(Regime regime) {
+  return regime == Regime::cold   ? Timer::profiler
+         : regime == Regime::call ? Timer::events
+                                  : Timer::loop;
+}
+
+double peak_tflops(const Query& query) {
+  const Device& device = *query.device;
+  const Dtype dtype = query.gemm.dtype;
+  const double tflops = device.peak_tflops(dtype).value();
+  if (query.gemm.accumulator == Accumulator::fp32 ||
+      (dtype != Dtype::fp16 && dtype != Dtype::fp8) ||
+      std::ranges::count(device.architecture.tensor_core_dtypes, Dtype::int8) == 0)
+    return tflops;
+  // GeForce boards halve their tensor rate for fp32 sums only, so int8 shows the full one.
+  const double full_tflops = device.peak_tflops(Dtype::int8).value_or(0) / element_bytes(dtype);
+  return full_tflops > 1.5 * tflops ? full_tflops : tflops;
+}
+
 double cores_used(const Query& query) {
   const double cores = query.device->sm_count;
   return std::clamp(query.kernel.parameter(kThreadsParameter).value_or(cores), 1.0, cores);

@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "device_facts.hpp"
+#include "device_variants.hpp"
 #include "embedded.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
@@ -47,6 +48,7 @@ void inherit(DeviceFields& fields, const Device& base) {
     // These follow another figure, so they must not outlive a change to it.
     const bool is_stale =
         (column == "bf16_tflops" && fields.contains("fp16_tflops") && value != "none") ||
+        (column == "reached_mhz" && fields.contains("boost_mhz")) ||
         (column == "fp32_matrix_tflops" && fields.contains("fp32_tflops")) ||
         (column == "fp64_matrix_tflops" && fields.contains("fp64_tflops")) ||
         ((column == "idle_w" || column == "max_power_limit_w") && fields.contains("tdp_w"));
@@ -78,6 +80,10 @@ DeviceMatch Catalogue::find(std::string_view name) const {
   const auto found = m_by_key.find(key);
   if (found != m_by_key.end()) return found->second;
   if (auto described = find_known(name)) return {described};
+  if (const auto slice = parse_mig_name(name)) {
+    const DeviceMatch board = find(slice->board);
+    return {find_or_describe(mig_slice_of(*board.device, *slice)), board.was_ambiguous};
+  }
   if (names_local_device(name)) {
     if (m_prober) return {m_prober(*this, name)};
     throw OperationError(fmt::format("this catalogue has no prober to find {}", quote(name)));
@@ -150,8 +156,12 @@ std::shared_ptr<const Device> Catalogue::add(DeviceFields fields) {
     give_up_name(std::shared_ptr(taken->second.device));
   }
   m_by_key[key_of(device->name)] = {device};
-  for (const auto name : listed(*device, "driver_names"))
-    m_by_key.emplace(key_of(name), DeviceMatch{device});
+  for (const auto name : listed(*device, "driver_names")) {
+    const auto other = with_named_memory(*device, name);
+    m_by_key.emplace(
+        key_of(name),
+        DeviceMatch{other ? std::make_shared<const Device>(make_device(*other)) : device});
+  }
   for (const auto name : listed(*device, "short_names"))
     m_by_key.emplace(key_of(name), DeviceMatch{device, true});
   m_devices.push_back(device);
@@ -159,8 +169,7 @@ std::shared_ptr<const Device> Catalogue::add(DeviceFields fields) {
 }
 
 void Catalogue::give_up_name(const std::shared_ptr<const Device>& holder) {
-  // Users' files describe boards that joined the catalogue only later, and must still open. What
-  // the built-in model learnt under an earlier name would be wrong for other figures.
+  // Users' files describe boards that joined the catalogue only later, and must still open.
   static const std::vector<Device> earlier = format_1_catalogue();
   if (!is_built_in(*holder) || std::ranges::count(earlier, holder->name, &Device::name) > 0)
     throw InputError(fmt::format("{} is already a device with other figures: choose another name",

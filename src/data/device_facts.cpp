@@ -12,7 +12,7 @@ bool same_figures(const Device& left, const Device& right) {
     return std::tie(device.architecture, device.sm_count, device.boost_mhz, device.memory_gb,
                     device.memory_gb_s, device.l2_mib, device.smem_per_sm_kib, device.tdp_w,
                     device.max_power_limit_w, device.idle_w, device.peaks_tflops,
-                    device.vector_fp32_tflops);
+                    device.vector_fp32_tflops, device.boost_headroom);
   };
   return figures(left) == figures(right);
 }

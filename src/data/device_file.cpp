@@ -21,6 +21,7 @@ constexpr auto kColumns = std::to_array<std::string_view>({"device",
                                                            "compute_capability",
                                                            "sm_count",
                                                            "boost_mhz",
+                                                           "reached_mhz",
                                                            "memory_gb",
                                                            "memory_gb_s",
                                                            "l2_mib",
@@ -78,6 +79,9 @@ std::vector<Architecture> read_architectures(std::string_view csv) {
                              dtypes, table.number(table.column("tensor_fp16_ops_per_sm_cycle")),
                              text("tensor_pipeline") == "async", whole("l2_partitions"),
                              text("memory_type") == "gddr", text("library_generation") == "cpu"});
+    if (text("voltage_knee").empty()) continue;
+    architectures.back().voltage = {number("voltage_knee"), number("lowest_voltage"),
+                                    number("top_voltage"), number("voltage_bend")};
   }
   return architectures;
 }
@@ -252,6 +256,9 @@ Device device_among(const std::vector<Architecture>& architectures, DeviceFields
   required_figure(fields, "sm_count");
   device.sm_count = static_cast<int>(parse_count(fields["sm_count"], "sm_count"));
   device.boost_mhz = required_figure(fields, "boost_mhz");
+  device.boost_headroom =
+      std::max(1.0, figure(fields, "reached_mhz").value_or(0) / device.boost_mhz);
+  if (device.boost_headroom > 1.35) throw InputError("reached_mhz is over 1.35 times boost_mhz");
   device.memory_gb = required_figure(fields, "memory_gb");
   device.memory_gb_s = required_figure(fields, "memory_gb_s");
   device.l2_mib = required_figure(fields, "l2_mib");

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
+#include "conditions.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
 #include "gemmcast/data/device_file.hpp"
@@ -46,6 +48,7 @@ class ObservationReader {
     if (const std::string_view flags = m_table.text(m_flags); !flags.empty()) {
       row.has_lagging_power = flags.find("lagging-power") != flags.npos;
       row.has_flushed_events = flags.find("flushed-events") != flags.npos;
+      row.is_graph_replay = flags.find("graph-replay") != flags.npos;
       row.has_first_launch = flags.find("first-launch") != flags.npos;
     }
     if (m_block_m && m_block_n && m_block_k) {
@@ -110,6 +113,10 @@ QueryReader::QueryReader(const TableReader& table, const Catalogue& catalogue,
   for (std::size_t column = 0; column < table.names().size(); ++column) {
     if (table.names()[column].starts_with("p_")) m_parameters.push_back(column);
   }
+  for (const Condition& condition : conditions()) {
+    if (const Column column = table.column(condition.column))
+      m_conditions.push_back({*column, condition.set});
+  }
 }
 
 Query QueryReader::read() {
@@ -150,6 +157,7 @@ Query QueryReader::parse(bool has_sizes) {
   if (!query.device) throw InputError("device is empty: fill it in, or pass --device");
   if (query.device->is_cpu() && !m_options.dtype_was_given && m_table.text(m_dtype).empty())
     gemm.dtype = usual_dtype(*query.device);
+  read_conditions(query);
   if (const auto clock_mhz = m_table.positive(m_clock)) query.sm_clock_mhz = clock_mhz;
   if (const auto limit_w = m_table.positive(m_power_limit)) query.power_limit_w = limit_w;
   if (m_may_hold_operations) query.operation = m_options.operations.read(&m_table, query);
@@ -167,6 +175,21 @@ Query QueryReader::parse(bool has_sizes) {
   if (is_mirrored()) gemm = mirrored(gemm);
   validate(query);
   return query;
+}
+
+void QueryReader::read_conditions(Query& query) {
+  for (ConditionColumn& condition : m_conditions) {
+    const std::string_view text = m_table.text(condition.column);
+    try {
+      if (!text.empty()) condition.set(query, text);
+    } catch (const InputError& error) {
+      // Files of the first release were free to use these names for something else.
+      if (std::exchange(condition.was_reported, true)) continue;
+      m_options.warn(fmt::format("{}:{}: {}. Such cells of the column {} are not read",
+                                 m_table.name(), m_table.line(), error.what(),
+                                 m_table.names()[condition.column]));
+    }
+  }
 }
 
 bool QueryReader::is_mirrored() const { return m_c_layout && letter_of(m_c_layout, 't') == 'n'; }

@@ -78,10 +78,12 @@ class BenchReader {
     double runtime_ms;
     std::optional<double> gflops;
     std::int64_t line;
+    bool has_zeros;
   };
 
   /// rocblas-bench prints no type, but a pasted command line gives it.
   void read_command(std::string_view line) {
+    m_command_has_zeros = has(line, "--initialization zero");
     const std::vector<std::string_view> words = words_of(line);
     for (std::size_t at = 0; at + 1 < words.size(); ++at) {
       if (words[at] != "-r" && words[at] != "--precision" && words[at] != "--a_type") continue;
@@ -115,14 +117,17 @@ class BenchReader {
                     dtype.value_or(Dtype::fp16),
                     blas_layout(row.text({"transa"}) != "n", row.text({"transb"}) != "n"),
                     loose_number(row.text({"alpha"})).value_or(1),
-                    loose_number(row.text({"beta"})).value_or(0)};
+                    loose_number(row.text({"beta"})).value_or(0),
+                    std::nullopt,
+                    row.text({"compute_type"}) == "f16_r" ? Accumulator::fp16 : Accumulator::fp32};
     const Timing timing{
         gemm,
         dtype.has_value(),
         whole_number(row.text({"rotating_buffer"})) > 0 ? Regime::cold : Regime::burst,
         *time_us / 1000,
         loose_number(row.text({"hipblaslt-gflops", "rocblas-gflops", "hipblas-gflops"})),
-        m_reading.line_number()};
+        m_reading.line_number(),
+        m_command_has_zeros || row.text({"initialization"}) == "zero"};
     // A search times many solutions of one problem, and then repeats the winner.
     const bool is_rival = m_best && m_best->gemm == gemm && (is_repeat || m_is_later_solution);
     if (is_rival && !is_repeat) m_reading.skip("left out, as slower solutions of one search");
@@ -141,6 +146,7 @@ class BenchReader {
         .set_text("c_layout", "n")
         .set("alpha", m_best->gemm.alpha)
         .set("runtime_ms", m_best->runtime_ms);
+    if (m_best->has_zeros) m_reading.set_text("operands", to_string(OperandValues::constant));
     m_reading.set("x_gflops", cell_of(m_best->gflops)).emit();
     m_best.reset();
   }
@@ -149,6 +155,7 @@ class BenchReader {
   std::vector<std::string> m_names;
   std::string m_device;
   std::string m_command_type;
+  bool m_command_has_zeros = false;
   bool m_is_winner = false;
   bool m_is_later_solution = false;
   std::optional<Timing> m_best;

@@ -73,7 +73,10 @@ void count_record(Reading& reading, std::string_view record, std::int64_t line,
                   *dtype,
                   blas_layout(transposes_a != a.is_row_major, transposes_b != b.is_row_major),
                   1,
-                  parse_number(value_in(record, " beta=")).value_or(0) != 0 ? 1.0 : 0.0};
+                  parse_number(value_in(record, " beta=")).value_or(0) != 0 ? 1.0 : 0.0,
+                  std::nullopt,
+                  value_in(compute, "computeType=").ends_with("COMPUTE_16F") ? Accumulator::fp16
+                                                                             : Accumulator::fp32};
   if (gemm.k != (transposes_b ? b.columns : b.rows))
     return reading.skip("left out, as A and B do not fit together", line);
   if (std::min({gemm.m, gemm.n, gemm.k, gemm.batch}) == 0)

@@ -90,6 +90,8 @@ void take_result(Reading& reading, const ProfilerResult& result) {
   gemm.layout = result.text("a").empty() ? label.layout.value_or(Layout::tn)
                                          : blas_layout(is_row_major("a"), is_row_major("b"));
   gemm.beta = loose_number(result.text("beta")).value_or(0);
+  if (kind == "blockwise_gemm" && gemm.dtype == Dtype::fp8) gemm.weights = Weights::fp8_block;
+  if (result.text("accum") == "f16") gemm.accumulator = Accumulator::fp16;
   // Unless --workspace-count says otherwise, it rotates through more operands than L2 holds.
   set_origin(reading, "cutlass-profiler", "", Regime::cold, result.line);
   set_shape(reading, gemm);

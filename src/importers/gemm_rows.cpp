@@ -14,6 +14,9 @@ void set_shape(Reading& reading, const Gemm& gemm) {
       .set("n", gemm.n)
       .set("k", gemm.k);
   reading.set_text("layout", to_string(gemm.layout)).set("beta", gemm.beta);
+  if (gemm.weights) reading.set_text("weights", to_string(*gemm.weights));
+  if (gemm.accumulator != Accumulator::fp32)
+    reading.set_text("accumulate", to_string(gemm.accumulator));
 }
 
 void set_origin(Reading& reading, std::string_view source, std::string_view named, Regime regime,
@@ -37,6 +40,7 @@ void set_origin(Reading& reading, std::string_view source, std::string_view name
                                             : named);
   reading.set_text("source", source)
       .set_text("regime", to_string(options.regime.value_or(regime)))
+      .set_text("timer", to_string(regime == Regime::call ? Timer::events : Timer::loop))
       .set("x_line", line > 0 ? line : reading.line_number());
 }
 
@@ -48,13 +52,14 @@ Layout blas_layout(bool transposes_a, bool transposes_b) {
 void CallCounter::add(const Gemm& gemm, bool c_is_column_major, std::int64_t line,
                       const std::function<std::string()>& describe_kernel) {
   constexpr std::size_t kMostShapes = 1'000'000;
-  const std::array<std::int64_t, 8> key{gemm.m,
+  const std::array<std::int64_t, 9> key{gemm.m,
                                         gemm.n,
                                         gemm.k,
                                         gemm.batch,
                                         static_cast<std::int64_t>(gemm.dtype),
                                         static_cast<std::int64_t>(gemm.layout),
                                         gemm.beta != 0 ? 1 : 0,
+                                        static_cast<std::int64_t>(gemm.accumulator),
                                         c_is_column_major ? 1 : 0};
   const auto [place, is_new] = m_place_of.try_emplace(
       {reinterpret_cast<const char*>(key.data()), sizeof key}, m_calls.size());

@@ -11,15 +11,16 @@ namespace gemmcast::importers {
 /// The first columns of every file of timings.
 inline const std::string kTimingColumns =
     "source device dtype kernel regime batch m n k layout c_layout tile_m tile_n tile_k stages "
-    "split_k alpha beta runtime_ms x_line";
+    "split_k alpha beta weights accumulate timer operands runtime_ms x_line";
 
 inline const std::string kCallColumns =
-    "dtype batch m n k layout c_layout beta count x_kernel x_line";
+    "dtype batch m n k layout c_layout beta accumulate count x_kernel x_line";
 
 void set_shape(Reading& reading, const Gemm& gemm);
 
-/// Sets the source, device, regime and line. `named` is what the file calls its GPU. Throws
-/// InputError when that does not settle it and no device was given.
+/// Sets the source, device, regime, timer and line. Benchmarks divide a loop's time, unless they
+/// time single calls. `named` is what the file calls its GPU. Throws InputError when that does not
+/// settle it and no device was given.
 void set_origin(Reading& reading, std::string_view source, std::string_view named,
                 Regime regime = Regime::burst, std::int64_t line = 0);
 

@@ -3,6 +3,7 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <unordered_map>
 
 #include "constant_priors.hpp"
@@ -24,6 +25,8 @@ using Unknowns = Eigen::Matrix<double, kCount, Eigen::Dynamic>;
 
 // Student's t, with tails heavy enough that a wild row pulls less than an ordinary one.
 constexpr double kDegreesOfFreedom = 3;
+// So that one lab's quirk is put down to that lab, and not shared out among its device's scopes.
+constexpr double kLabDegreesOfFreedom = 4;
 
 /// A row well below its limit was not throttled, so the fit may not blame the limit for its time.
 /// A lagging average reads low even at the limit.
@@ -42,6 +45,8 @@ struct Series {
   Eigen::VectorXd observed;
   physics::ConstantOffsets base{};
   std::vector<Eigen::Index> scopes;
+  /// The narrowest of them.
+  Eigen::Index own_scope = 0;
   /// For each observation.
   Eigen::VectorXd scales;
   double row_weight = 1;
@@ -100,7 +105,7 @@ struct Series {
 
   /// A few rows can be fitted exactly, so their scatter is blended with a usual one.
   [[nodiscard]] double noise_of(const Eigen::VectorXd& errors) const {
-    constexpr double kUsualNoise = 0.05;
+    constexpr double kUsualNoise = 0.07;
     constexpr double kUsualRows = 5;
     std::vector<double> sizes(errors.begin(), errors.end());
     for (double& size : sizes) size = std::abs(size);
@@ -129,7 +134,7 @@ class ConstantFitter {
         series.queries.push_back(as_it_ran(*rows[index]));
       }
       // The errors are the model's own and alike from row to row, so more rows soon add nothing.
-      constexpr double kMostIndependentRows = 200;
+      constexpr double kMostIndependentRows = 80;
       series.row_weight = std::min(1.0, kMostIndependentRows / static_cast<double>(group.size()));
       // A machine that is far from its base is not thereby noisy.
       if (options.device_only) series.most_noise = 0.3;
@@ -141,7 +146,7 @@ class ConstantFitter {
 
   void add_to(Model& model) {
     Unknowns unknowns = Unknowns::Zero(kCount, static_cast<Eigen::Index>(m_keys.size()));
-    for (Series& series : m_series) place_edge(series, unknowns);
+    for (Series& series : m_series) place_edges(series, unknowns);
     unknowns = descend(
         unknowns,
         [&](const Unknowns& at) {
@@ -159,9 +164,24 @@ class ConstantFitter {
       Eigen::Map<Vector>(model.offsets[m_keys[scope]].data()) +=
           m_spreads[scope].cwiseProduct(unknowns.col(static_cast<Eigen::Index>(scope)));
     }
+    if (m_options.device_only) confine_to_devices(model);
   }
 
  private:
+  /// A user's habits are fitted across their devices, but must not change the answers for others.
+  void confine_to_devices(Model& model) const {
+    const auto shared =
+        model.offsets.extract(scope_key(Scope::lab, m_series.front().queries.front()));
+    if (!shared) return;
+    std::set<std::string> keys;
+    for (const Series& series : m_series) {
+      if (may_inform(Scope::lab, series.queries.front(), true))
+        keys.insert(scope_key(Scope::lab_device, series.queries.front()));
+    }
+    for (const std::string& key : keys)
+      Eigen::Map<Vector>(model.offsets[key].data()) += Vector(shared.mapped().data());
+  }
+
   static void observe(Series& series, Predictor& predictor) {
     std::vector<double> times;
     std::vector<double> powers;
@@ -185,27 +205,42 @@ class ConstantFitter {
         m_keys.push_back(key);
         m_spreads.emplace_back(
             prior_spreads(scope, *series.rows.front(), m_options.device_only).data());
+        m_has_heavy_tails.push_back(is_lab_scope(scope));
       }
       series.scopes.push_back(static_cast<Eigen::Index>(place->second));
+      if (scope == Scope::series_size_class || scope == Scope::lab_series)
+        series.own_scope = series.scopes.back();
     }
   }
 
-  /// The edge between a cache's hits and misses moves sixfold between a loop over one set of
-  /// operands and a loop over six.
-  void place_edge(Series& series, Unknowns& unknowns) const {
-    const auto found = std::ranges::find_if(series.constants(), &Constant::places_an_edge);
-    if (found == series.constants().end()) return;
-    const auto constant = found - series.constants().begin();
-    const Eigen::Index own_scope = series.scopes.back();
-    const double spread = m_spreads[static_cast<std::size_t>(own_scope)][constant];
-    double least_loss = series.linearise(Vector::Zero());
-    for (const double shift : {0.8, 1.6}) {
-      const double loss = series.loss(series.residuals(shift * Vector::Unit(constant))) +
-                          shift * shift / (2 * spread * spread);
-      if (loss >= least_loss) continue;
-      least_loss = loss;
-      unknowns(constant, own_scope) = shift / spread;
+  void place_edges(Series& series, Unknowns& unknowns) const {
+    constexpr double kStride = 0.4;
+    const auto scope = static_cast<std::size_t>(series.own_scope);
+    series.linearise(Vector::Zero());
+    Vector placed = Vector::Zero();
+    for (int index = 0; index < std::ssize(series.constants()); ++index) {
+      const double reach = series.constants()[static_cast<std::size_t>(index)].edge_reach;
+      const double spread = m_spreads[scope][index];
+      if (reach == 0 || spread == 0) continue;
+      double least_loss = HUGE_VAL;
+      Vector trial = placed;
+      for (int step = 0; step * kStride <= reach; ++step) {
+        trial[index] = step * kStride;
+        const double loss = series.loss(series.residuals(trial)) +
+                            prior_loss(scope, Vector::Unit(index) * trial[index] / spread);
+        if (loss >= least_loss) continue;
+        least_loss = loss;
+        placed = trial;
+      }
+      unknowns(index, series.own_scope) = placed[index] / spread;
     }
+  }
+
+  [[nodiscard]] double prior_loss(std::size_t scope, const Vector& unknowns) const {
+    const auto squares = unknowns.array().square();
+    return m_has_heavy_tails[scope]
+               ? (kLabDegreesOfFreedom + 1) / 2 * (squares / kLabDegreesOfFreedom).log1p().sum()
+               : squares.sum() / 2;
   }
 
   [[nodiscard]] Vector shift_of(const Series& series, const Unknowns& unknowns) const {
@@ -228,19 +263,34 @@ class ConstantFitter {
       losses[static_cast<Eigen::Index>(index)] =
           loss_of(m_series[index], shift_of(m_series[index], unknowns));
     });
-    return losses.sum() + unknowns.squaredNorm() / 2;
+    double loss = losses.sum();
+    for (Eigen::Index scope = 0; scope < unknowns.cols(); ++scope)
+      loss += prior_loss(static_cast<std::size_t>(scope), unknowns.col(scope));
+    return loss;
+  }
+
+  /// How hard the prior pulls on each unknown, over its size.
+  [[nodiscard]] Unknowns prior_stiffness(const Unknowns& unknowns) const {
+    Unknowns stiffness = Unknowns::Ones(kCount, unknowns.cols());
+    for (Eigen::Index scope = 0; scope < unknowns.cols(); ++scope) {
+      if (m_has_heavy_tails[static_cast<std::size_t>(scope)])
+        stiffness.col(scope) = (kLabDegreesOfFreedom + 1) /
+                               (kLabDegreesOfFreedom + unknowns.col(scope).array().square());
+    }
+    return stiffness;
   }
 
   /// Conjugate gradients: the matrix has thousands of rows, but a product with it is cheap.
   [[nodiscard]] Unknowns solve(const Unknowns& unknowns, double damping) const {
-    Unknowns remainder = -unknowns;
+    const Unknowns stiffness = prior_stiffness(unknowns);
+    Unknowns remainder = -stiffness.cwiseProduct(unknowns);
     for (const Series& series : m_series) spread_over_scopes(series, series.slope, remainder);
     Unknowns step = Unknowns::Zero(kCount, unknowns.cols());
     Unknowns direction = remainder;
     double size = remainder.squaredNorm();
     const double small_enough = 1e-7 * size;
     for (int round = 0; round < 600 && size > small_enough; ++round) {
-      Unknowns product = (1 + damping) * direction;
+      Unknowns product = (stiffness.array() + damping) * direction.array();
       for (const Series& series : m_series) {
         spread_over_scopes(series, series.curvature * shift_of(series, direction), product);
       }
@@ -257,6 +307,7 @@ class ConstantFitter {
   std::vector<Series> m_series;
   std::vector<std::string> m_keys;
   std::vector<Vector> m_spreads;
+  std::vector<bool> m_has_heavy_tails;
   std::unordered_map<std::string, std::size_t> m_index_of_key;
 };
 

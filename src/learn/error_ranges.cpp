@@ -65,6 +65,8 @@ void HeldOutErrors::add(const Model& trial, const Rows& held_out, Basis basis) {
     const std::size_t stride = basis == Basis::calibrated ? 1 : 1 + context.size() / 500;
     forest::Random random(0, context.size());
     for (const Target target : {Target::runtime, Target::power, Target::energy}) {
+      // A typical lab's answer is judged on labs that were left out whole.
+      if (target == Target::runtime && held_out[context.front()]->query.lab != 0) continue;
       std::map<Bound, std::vector<std::string>> keys_by_bound;
       for (const std::size_t index : context) {
         const Measurement& row = *held_out[index];
@@ -86,7 +88,7 @@ void HeldOutErrors::add(const Model& trial, const Rows& held_out, Basis basis) {
                                : row.query.kernel.has_tile() ? query_fingerprint(row.query)
                                                              : weights_group(row.query));
           sample.basis = basis;
-          sample.is_one_series = key.find("|series|") != std::string::npos;
+          sample.is_one_series = key.find("|series|") != key.npos || key.find("|lab|") != key.npos;
         }
       }
     }

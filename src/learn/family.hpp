@@ -21,16 +21,20 @@ struct Constant {
   physics::ConstantKind kind;
   /// How unsure its starting value is, as a natural logarithm.
   double log_spread;
-  /// It places an edge that is too sharp for a gradient to find from afar.
-  bool places_an_edge = false;
+  /// Where it places an edge that is too sharp for a gradient to find from afar: how far above its
+  /// starting value to search, as a natural logarithm.
+  double edge_reach = 0;
 };
 
 /// From a table of a physical model's constants.
-std::vector<Constant> constants_of(const auto& infos, std::string_view placing_an_edge = "") {
+std::vector<Constant> constants_of(const auto& infos,
+                                   const std::map<std::string_view, double>& edge_reaches = {}) {
   std::vector<Constant> constants;
   constants.reserve(infos.size());
-  for (const auto& info : infos)
-    constants.push_back({info.name, info.kind, info.log_spread, info.name == placing_an_edge});
+  for (const auto& info : infos) {
+    constants.push_back({info.name, info.kind, info.log_spread,
+                         edge_reaches.contains(info.name) ? edge_reaches.at(info.name) : 0});
+  }
   return constants;
 }
 
@@ -39,7 +43,7 @@ struct Traits {
   /// The hardware that does the work, such as `tensor` or `nvlink`.
   std::string_view unit;
   /// Such as a dtype.
-  std::string_view variant;
+  std::string variant;
   /// The code that runs, such as `vendor` or `triton`.
   std::string kernels;
   /// A class of sizes that runs other code, such as `batched`.
@@ -53,6 +57,8 @@ struct Traits {
   bool tiles_belong_to_chip = false;
   /// Each architecture gets new code, so one's rows say little of the next.
   bool is_rewritten_for_each_architecture = false;
+  /// Many labs time these kernels, so what each adds of its own can be told from what they share.
+  bool is_pooled_over_labs = false;
 };
 
 /// What rows are held out by. Those of one model's layer share the `fixed` sizes.
@@ -61,7 +67,7 @@ struct Sizes {
   std::array<std::uint64_t, 2> fixed{};
 };
 
-/// The physical model for one context: the queries that share their device, regime and traits.
+/// The physical model for one context: the queries that share their device, method and traits.
 class Physics {
  public:
   virtual ~Physics() = default;
@@ -107,10 +113,10 @@ class Family {
   [[nodiscard]] virtual double operations(const Query& /*query*/) const { return 0; }
 
   [[nodiscard]] virtual Traits traits(const Query& query) const = 0;
-  /// Equal for the queries of one context.
-  [[nodiscard]] virtual std::string context_key(const Query& query) const;
-  [[nodiscard]] virtual bool same_context(const Query& left, const Query& right) const {
-    return context_key(left) == context_key(right);
+  /// Equal for queries of one device and method that have the same traits and Physics.
+  [[nodiscard]] virtual std::string traits_key(const Query& query) const;
+  [[nodiscard]] virtual bool same_traits(const Query& left, const Query& right) const {
+    return traits_key(left) == traits_key(right);
   }
   [[nodiscard]] virtual Position position_of(const Query& query) const = 0;
   [[nodiscard]] virtual Sizes sizes(const Query& query) const = 0;

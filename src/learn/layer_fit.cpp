@@ -8,6 +8,7 @@
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/forest/parallel.hpp"
 #include "gemmcast/forest/random.hpp"
+#include "labs.hpp"
 #include "scopes.hpp"
 #include "tile_sweeps.hpp"
 
@@ -22,6 +23,8 @@ struct Examples {
   std::vector<Position> positions;
   /// By target, then row. Power is meaningful only where the row has it.
   std::array<std::vector<float>, 2> residuals;
+  /// Most of its time is its lab's host's or timer's, so it says little of the device.
+  std::vector<std::uint8_t> is_overhead;
 };
 
 struct Job {
@@ -46,18 +49,40 @@ void add_parameter_names(Model& model, const Rows& rows) {
 
 Examples describe_all(const Model& model, const Rows& rows, const std::vector<Indices>& contexts,
                       int threads) {
+  // So small a habit may as well be the physics' own error, and the trees see it again.
+  constexpr double kSmallHabit = 1.1;
+  constexpr double kMostOverheadShare = 0.3;
   Examples examples{forest::Matrix(rows.size(), family_of(rows.front()->query).features().size() +
                                                     model.parameter_names.size()),
                     std::vector<Position>(rows.size()),
-                    {std::vector<float>(rows.size()), std::vector<float>(rows.size())}};
+                    {std::vector<float>(rows.size()), std::vector<float>(rows.size())},
+                    std::vector<std::uint8_t>(rows.size())};
   forest::parallel_for(contexts.size(), threads, [&](std::size_t context) {
     const Query& like = rows[contexts[context].front()]->query;
-    const auto estimator = physics_for(model, like);
+    // Trees see a row as they will see a query, and learn what its lab's habits do not explain.
+    Query typical = like;
+    typical.lab = 0;
+    const auto estimator = physics_for(model, typical);
+    const auto in_its_lab = like.lab == 0 ? nullptr : physics_for(model, like);
     for (const std::size_t index : contexts[context]) {
       const Measurement& row = *rows[index];
-      const auto [estimate, position] =
+      auto [estimate, position] =
           describe(row.query, *estimator, model.parameter_names, examples.features.row(index));
+      if (in_its_lab) {
+        const double typical_ms = estimate.runtime_ms;
+        estimate = in_its_lab->estimate(row.query);
+        estimate.runtime_ms /=
+            std::clamp(estimate.runtime_ms / typical_ms, 1 / kSmallHabit, kSmallHabit);
+      }
+      if (in_its_lab && row.query.sm_clock_mhz) {
+        // Few labs lock the clock, and trees would take that as their mark.
+        Query unlocked = row.query;
+        unlocked.sm_clock_mhz.reset();
+        describe(unlocked, *estimator, model.parameter_names, examples.features.row(index));
+      }
       examples.positions[index] = position;
+      examples.is_overhead[index] =
+          like.lab != 0 && estimate.overhead_ms > kMostOverheadShare * estimate.runtime_ms;
       examples.residuals[0][index] =
           static_cast<float>(std::log(row.runtime_ms / estimate.runtime_ms));
       if (row.power_w)
@@ -83,6 +108,19 @@ void subtract(const Layer& layer, const Indices& indices, Examples& examples) {
     residuals[indices[at]] -=
         static_cast<float>(fade(layer.envelope, examples.positions[indices[at]])) * corrections[at];
   }
+}
+
+/// From every context that they correct, whether or not they learnt from it.
+void subtract_all(std::span<const Layer> layers, const Rows& rows,
+                  const std::vector<Indices>& contexts, int threads, Examples& examples) {
+  forest::parallel_for(contexts.size(), threads, [&](std::size_t context) {
+    for (const Scope scope : kLayerScopes) {
+      const std::string key = scope_key(scope, rows[contexts[context].front()]->query);
+      for (const Layer& layer : layers) {
+        if (layer.scope == key) subtract(layer, contexts[context], examples);
+      }
+    }
+  });
 }
 
 /// Wide layers serve devices that they never saw, so they are kept smooth. Most of the trees go to
@@ -114,9 +152,9 @@ forest::BoostingOptions boosting_for(Scope scope, Target target, std::size_t row
   };
   if (stands_alone && rows < 1000) {
     // A few rows: many timid, very random trees behave like a smoother.
-    make_smooth(256, 5, 0.035, 5);
-    boosting.row_share = 0.3;
-    boosting.feature_share = 0.15;
+    make_smooth(256, 5, 0.06, 2);
+    boosting.row_share = 0.5;
+    boosting.feature_share = 0.25;
     // One slow row is mostly a poor kernel choice, which its neighbours do not share.
     boosting.lean = target == Target::runtime ? 2 : 0;
   } else if (target == Target::power) {
@@ -124,6 +162,8 @@ forest::BoostingOptions boosting_for(Scope scope, Target target, std::size_t row
     boosting.feature_share = 0.9;
     // Most power rows sit at the limit, and a narrow threshold would ignore the rest.
     boosting.huber_width = 4;
+  } else if (scope == Scope::lab_series) {
+    make_smooth(scaled(1024, 10000), 7, 0.1, 3);
   } else if (scope == Scope::kernels) {
     make_smooth(scaled(192, 20000), 7, 0.08, 30);
   } else if (scope == Scope::generation) {
@@ -151,7 +191,7 @@ void aim_at_ranking(forest::BoostingOptions& boosting, Scope scope, const TileSw
 }
 
 void fit_layer(Job& job, Scope scope, const Rows& rows, const LayerFitOptions& options, int threads,
-               Examples& examples) {
+               const Examples& examples) {
   // Not seeded by the scope's key, which holds a device's name.
   forest::Random random(options.seed + static_cast<std::uint64_t>(scope), job.row_count);
   // In a layer that serves other devices too, no one source may drown the rest.
@@ -160,14 +200,16 @@ void fit_layer(Job& job, Scope scope, const Rows& rows, const LayerFitOptions& o
   job.layer.envelope = Envelope::around(examples.positions[job.groups.front().front()]);
   for (Indices group : job.groups) {
     for (const std::size_t index : group) job.layer.envelope.include(examples.positions[index]);
+    if (job.layer.target == Target::runtime)
+      std::erase_if(group, [&](std::size_t index) { return examples.is_overhead[index] != 0; });
     // A sample of a sweep's rows would leave too few rivals in each problem.
-    if (scope != Scope::chip && scope != Scope::device && group.size() > kMostSharedRows &&
-        !find_tile_sweeps(rows, group)) {
+    if (scope < Scope::chip && group.size() > kMostSharedRows && !find_tile_sweeps(rows, group)) {
       random.shuffle(group);
       group.resize(kMostSharedRows);
     }
     taught.insert(taught.end(), group.begin(), group.end());
   }
+  if (taught.empty()) return;
   std::vector<float> targets;
   for (const std::size_t index : taught)
     targets.push_back(examples.residuals[static_cast<std::size_t>(job.layer.target)][index]);
@@ -191,10 +233,10 @@ void fit_layer(Job& job, Scope scope, const Rows& rows, const LayerFitOptions& o
   boosting.learning_rate = std::min(0.4, boosting.learning_rate / options.effort);
   boosting.seed = random.next();
   boosting.threads = threads;
-  job.layer.trees =
-      forest::fit_boosted_trees(gather(examples.features, taught), targets,
-                                sweeps ? sweeps->weights : std::span<const float>(), boosting);
-  for (const Indices& group : job.groups) subtract(job.layer, group, examples);
+  job.layer.trees = forest::fit_boosted_trees(
+      gather(examples.features, taught), targets,
+      sweeps ? sweeps->weights : lab_weights(rows, taught, scope < Scope::chip ? 0.9 : 0.5),
+      boosting);
 }
 
 std::vector<Job> plan_jobs(Scope scope, bool device_only, const Rows& rows,
@@ -205,6 +247,8 @@ std::vector<Job> plan_jobs(Scope scope, bool device_only, const Rows& rows,
     const std::string key = scope_key(scope, like);
     if (scope == Scope::kernels && family_of(like).traits(like).is_rewritten_for_each_architecture)
       continue;
+    // Where an engine changes kernels says nothing of anyone else's.
+    if (!device_only && (scope == Scope::lab_series) != like.engine.has_value()) continue;
     for (const Target target : {Target::runtime, Target::power}) {
       // What trees find in power is mostly how it was metered, which must not pass to other
       // devices.
@@ -243,14 +287,7 @@ void fit_layers(Model& model, const Rows& rows, const LayerFitOptions& options) 
   add_parameter_names(model, rows);
   const std::vector<Indices> contexts = group_by_context(rows);
   Examples examples = describe_all(model, rows, contexts, options.threads);
-  for (const Indices& context : contexts) {
-    for (const Scope scope : kLayerScopes) {
-      const std::string key = scope_key(scope, rows[context.front()]->query);
-      for (const Layer& layer : model.layers) {
-        if (layer.scope == key) subtract(layer, context, examples);
-      }
-    }
-  }
+  subtract_all(model.layers, rows, contexts, options.threads, examples);
   for (const Scope scope : kLayerScopes) {
     if (options.device_only && scope != Scope::device) continue;
     std::vector<Job> jobs = plan_jobs(scope, options.device_only, rows, contexts);
@@ -258,7 +295,12 @@ void fit_layers(Model& model, const Rows& rows, const LayerFitOptions& options) 
       fit_layer(jobs[index], scope, rows, options,
                 std::max(1, options.threads / static_cast<int>(jobs.size())), examples);
     });
-    for (Job& job : jobs) model.layers.push_back(std::move(job.layer));
+    const std::size_t earlier = model.layers.size();
+    for (Job& job : jobs) {
+      if (job.layer.trees.tree_count() > 0) model.layers.push_back(std::move(job.layer));
+    }
+    subtract_all(std::span(model.layers).subspan(earlier), rows, contexts, options.threads,
+                 examples);
   }
 }
 

@@ -9,6 +9,7 @@
 #include "gemmcast/data/catalogue.hpp"
 #include "gemmcast/model/paper.hpp"
 #include "scopes.hpp"
+#include "statistics.hpp"
 #include "trust.hpp"
 
 namespace gemmcast {
@@ -16,9 +17,9 @@ namespace {
 
 using namespace learn;
 
-/// The device as the model knows it. Unless it has rows under its own name, a device with the
-/// figures of one in the catalogue is that one, with the figures that the model was fitted to.
-std::shared_ptr<const Device> as_fitted(const Model& model, const Query& query) {
+/// Unless it has rows under its own name, a device with the figures of one in the catalogue is that
+/// one. Null for any other.
+std::shared_ptr<const Device> catalogue_twin(const Model& model, const Query& query) {
   const Device& asked = *query.device;
   const auto is_named = [&](const DeviceFields& fields) {
     return fields.contains("device") && fields.at("device") == asked.name;
@@ -26,20 +27,32 @@ std::shared_ptr<const Device> as_fitted(const Model& model, const Query& query) 
   const bool has_rows = model.offsets.contains(scope_key(Scope::hardware, query)) ||
                         model.offsets.contains(scope_key(Scope::device, query));
   if ((has_rows && !model.earlier_catalogue) || std::ranges::any_of(model.devices, is_named))
-    return query.device;
+    return nullptr;
   static const Catalogue catalogue;
   std::shared_ptr<const Device> twin;
   for (const auto& known : catalogue.devices()) {
     const bool is_wanted = known->name == asked.name || (!twin && !has_rows);
     if (is_wanted && same_figures(*known, asked)) twin = known;
   }
-  if (!twin) return query.device;
-  if (const auto& earlier = model.earlier_catalogue) {
-    const auto then = std::ranges::find(*earlier, twin->name, &Device::name);
-    const bool has_dtype = then != earlier->end() && then->peak_tflops(query.gemm.dtype);
-    if (has_dtype && !same_figures(*then, *twin)) return {earlier, &*then};
-  }
-  return twin->name == asked.name ? query.device : twin;
+  return twin;
+}
+
+/// The device with the figures that the model was fitted to.
+std::shared_ptr<const Device> as_fitted(const Model& model, const Query& query) {
+  const std::shared_ptr<const Device> twin = catalogue_twin(model, query);
+  const auto& device = twin && twin->name != query.device->name ? twin : query.device;
+  const auto& earlier = model.earlier_catalogue;
+  if (!earlier) return device;
+  const auto then = std::ranges::find(*earlier, device->name, &Device::name);
+  if (twin && then != earlier->end() && then->peak_tflops(query.gemm.dtype))
+    return {earlier, &*then};
+  const auto relative = std::ranges::find_if(*earlier, [&](const Device& known) {
+    return known.architecture.compute_capability == device->architecture.compute_capability;
+  });
+  Device own = *device;
+  if (relative != earlier->end()) own.architecture = relative->architecture;
+  own.boost_headroom = 1;
+  return std::make_shared<const Device>(std::move(own));
 }
 
 Query on_device(Query query, std::shared_ptr<const Device> device) {
@@ -56,7 +69,15 @@ class Predictor::Context {
       : m_asked(like),
         m_family(family_of(like)),
         m_corrector(m_family.corrector(model, on_device(like, as_fitted(model, like)))),
-        m_trust(model, m_corrector->like()) {}
+        m_trust(model, m_corrector->like()) {
+    if (like.engine) return;
+    for (const ServingEngine engine : kServingEngines) {
+      Query under_engine = m_corrector->like();
+      under_engine.engine = engine;
+      if (model.offsets.contains(scope_key(Scope::lab_series, under_engine)))
+        m_engines.push_back(m_family.corrector(model, under_engine));
+    }
+  }
 
   [[nodiscard]] bool serves(const Query& query) const { return same_context(m_asked, query); }
 
@@ -87,6 +108,19 @@ class Predictor::Context {
     return m_corrector->like().device;
   }
 
+  /// The times under each engine that was measured, with a margin for their own errors.
+  [[nodiscard]] Interval engines_span_ms(const Query& query, double runtime_ms) const {
+    constexpr double kMargin = 1.15;
+    Interval span_ms{runtime_ms, runtime_ms};
+    for (const auto& corrector : m_engines) {
+      Query under_engine = query;
+      under_engine.engine = corrector->like().engine;
+      const double time_ms = corrector->correct(under_engine).runtime_ms;
+      span_ms = wider(span_ms, {time_ms / kMargin, time_ms * kMargin});
+    }
+    return span_ms;
+  }
+
   [[nodiscard]] Prediction finish(const Query& query, const Corrected& corrected) const {
     const physics::Estimate& estimate = corrected.description.estimate;
     const double least_ms = m_family.least_ms(query);
@@ -103,7 +137,8 @@ class Predictor::Context {
                           .power_w = power_w,
                           .energy_j = power_w * runtime_ms * 1e-3,
                           .bound = estimate.bound};
-    m_trust.annotate(query, corrected.description.position, least_ms, prediction);
+    m_trust.annotate(query, corrected.description.position, least_ms,
+                     engines_span_ms(query, runtime_ms), prediction);
     return prediction;
   }
 
@@ -111,7 +146,9 @@ class Predictor::Context {
   const Family& m_family;
   std::unique_ptr<Corrector> m_corrector;
   Trust m_trust;
-  double m_peak_tflops = device()->peak_tflops(m_asked.gemm.dtype).value_or(HUGE_VAL);
+  std::vector<std::unique_ptr<Corrector>> m_engines;
+  double m_peak_tflops =
+      device()->peak_tflops(m_asked.gemm.dtype) ? peak_tflops(m_corrector->like()) : HUGE_VAL;
 };
 
 Predictor::Predictor(const Model& model) : m_model(model) {}
@@ -120,7 +157,7 @@ Predictor::~Predictor() = default;
 Predictor::Context& Predictor::context_for(const Query& query) {
   validate(query);
   if (m_last_context != nullptr && m_last_context->serves(query)) return *m_last_context;
-  const std::string key = family_of(query).context_key(query);
+  const std::string key = context_key(query);
   // Two devices may have one name and different figures.
   const auto [first, last] = m_contexts.equal_range(key);
   auto found =

@@ -7,10 +7,17 @@
 
 namespace gemmcast::learn {
 
-std::string Family::context_key(const Query& query) const {
+std::string Family::traits_key(const Query& query) const {
   const Traits own = traits(query);
-  return fmt::format("{}{}\n{}|{}|{}|{}|{}", key_prefix(), query.device->name, own.unit,
-                     own.variant, own.kernels, own.size_class, to_string(query.regime));
+  return fmt::format("{}|{}|{}|{}", own.unit, own.variant, own.kernels, own.size_class);
+}
+
+std::string context_key(const Query& query) {
+  const Family& family = family_of(query);
+  return fmt::format("{}{}\n{}|{}|{}|{}|{}", family.key_prefix(), query.device->name,
+                     to_string(query.regime), to_string(timer_of(query)),
+                     query.engine ? to_string(*query.engine) : "", query.lab,
+                     family.traits_key(query));
 }
 
 const Family& family_of_scope(std::string_view key) {
@@ -57,6 +64,14 @@ std::string scope_key(Scope scope, const Query& query) {
     case Scope::series_size_class:
       return key({"series", device.name, variant, kernels, regime, size_class});
     case Scope::device_variant: return key({"device-dtype", device.name, variant});
+    case Scope::timer: return key({"timer", regime, to_string(timer_of(query))});
+    case Scope::generation_variant:
+      return key({"generation-dtype", chip.library_generation, variant, kernels});
+    case Scope::lab: return key({"lab", std::to_string(query.lab)});
+    case Scope::lab_device: return key({"lab", std::to_string(query.lab), device.name});
+    case Scope::lab_series:
+      return key({"lab", std::to_string(query.lab), device.name, variant, kernels, regime,
+                  size_class, query.engine ? to_string(*query.engine) : ""});
   }
   return {};
 }
@@ -64,7 +79,8 @@ std::string scope_key(Scope scope, const Query& query) {
 bool same_context(const Query& left, const Query& right) {
   const Family& family = family_of(left);
   return left.device == right.device && &family == &family_of(right) &&
-         family.same_context(left, right);
+         left.regime == right.regime && timer_of(left) == timer_of(right) &&
+         left.engine == right.engine && left.lab == right.lab && family.same_traits(left, right);
 }
 
 std::vector<Rows> group_by_family(const Rows& rows) {
@@ -83,9 +99,8 @@ std::vector<std::vector<std::size_t>> group_by_context(const Rows& rows) {
   std::size_t group = 0;
   for (std::size_t index = 0; index < rows.size(); ++index) {
     if (index == 0 || !same_context(rows[index]->query, rows[index - 1]->query)) {
-      const Query& query = rows[index]->query;
-      group = group_of_key.try_emplace(family_of(query).context_key(query), groups.size())
-                  .first->second;
+      group =
+          group_of_key.try_emplace(context_key(rows[index]->query), groups.size()).first->second;
       if (group == groups.size()) groups.emplace_back();
     }
     groups[group].push_back(index);

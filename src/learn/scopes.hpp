@@ -29,12 +29,19 @@ enum class Scope : std::uint8_t {
   chip,
   chip_regime,
   device,
-  /// One device, variant and kind of kernels in one regime: in practice, one source's way of
-  /// timing.
+  /// One device, variant and kind of kernels in one regime.
   series,
   series_size_class,
   /// One device and variant, over all libraries.
   device_variant,
+  /// One timer in one regime.
+  timer,
+  generation_variant,
+  /// Who measured: a numbered lab, or a user. What is fitted for a numbered lab is left behind.
+  lab,
+  lab_device,
+  /// One context of that lab. An engine's kernels and dispatch are told apart here too.
+  lab_series,
 };
 
 std::string scope_key(Scope scope, const Query& query);
@@ -54,14 +61,20 @@ inline constexpr std::array kConstantScopes{Scope::unit,
                                             Scope::chip_regime,
                                             Scope::device_variant,
                                             Scope::device,
-                                            Scope::series_size_class};
+                                            Scope::series_size_class,
+                                            Scope::timer,
+                                            Scope::generation_variant,
+                                            Scope::lab,
+                                            Scope::lab_device,
+                                            Scope::lab_series};
 
 /// From the widest to the narrowest. Each layer learns what those before it left.
 inline constexpr std::array kLayerScopes{Scope::kernels, Scope::generation, Scope::chip,
-                                         Scope::device};
+                                         Scope::device, Scope::lab_series};
 
 /// Whether two queries lie in all the same scopes and can share their Physics.
 bool same_context(const Query& left, const Query& right);
+std::string context_key(const Query& query);
 /// Indices into `rows`, in groups with the same context, in order of first appearance.
 std::vector<std::vector<std::size_t>> group_by_context(const Rows& rows);
 

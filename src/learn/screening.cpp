@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "family.hpp"
+#include "labs.hpp"
 #include "statistics.hpp"
 
 namespace gemmcast {
@@ -101,22 +102,29 @@ std::string describe(const Finding& finding) {
 bool has_sound_power(const Measurement& row) { return row.power_w && !power_problem(row); }
 
 Screened screen(const Rows& rows) {
+  return screen_by_lab(rows, std::vector<std::uint32_t>(rows.size()));
+}
+
+Screened learn::screen_by_lab(const Rows& rows, std::span<const std::uint32_t> labs) {
   Findings findings;
-  std::vector<Rows> groups;
+  std::vector<std::pair<Rows, std::uint32_t>> groups;
   std::unordered_map<std::uint64_t, std::size_t> group_of_query;
-  for (const Measurement* row : rows) {
+  for (std::size_t index = 0; index < rows.size(); ++index) {
+    const Measurement* row = rows[index];
     if (const auto problem = runtime_problem(*row)) {
       findings.note(*problem, *row);
       continue;
     }
     const std::size_t group =
-        group_of_query.try_emplace(query_fingerprint(row->query), groups.size()).first->second;
-    if (group == groups.size()) groups.emplace_back();
-    groups[group].push_back(row);
+        group_of_query.try_emplace(query_fingerprint(row->query) + labs[index], groups.size())
+            .first->second;
+    if (group == groups.size()) groups.emplace_back(Rows{}, labs[index]);
+    groups[group].first.push_back(row);
   }
   Screened screened;
   screened.rows.reserve(groups.size());
-  for (const Rows& duplicates : groups) screened.rows.push_back(merge(duplicates, findings));
+  for (const auto& [duplicates, lab] : groups)
+    screened.rows.emplace_back(merge(duplicates, findings)).query.lab = lab;
   screened.findings = findings.list();
   return screened;
 }

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <vector>
+
+#include "gemmcast/core/prediction.hpp"
 
 namespace gemmcast::learn {
 
@@ -19,6 +22,16 @@ inline double quantile(std::vector<double>& values, double share) {
 
 inline double mean(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+inline Interval wider(const Interval& left, const Interval& right) {
+  return {std::min(left.low, right.low), std::max(left.high, right.high)};
+}
+
+/// `from` at 0 or less, and `to` at 1 or more.
+inline Interval between(const Interval& from, const Interval& to, double along) {
+  along = std::clamp(along, 0.0, 1.0);
+  return {std::lerp(from.low, to.low, along), std::lerp(from.high, to.high, along)};
 }
 
 }  // namespace gemmcast::learn

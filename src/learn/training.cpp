@@ -12,6 +12,8 @@
 #include "gemmcast/forest/random.hpp"
 #include "gemmcast/model/paper.hpp"
 #include "gemmcast/model/predictor.hpp"
+#include "lab_ranges.hpp"
+#include "labs.hpp"
 #include "layer_fit.hpp"
 #include "scopes.hpp"
 #include "statistics.hpp"
@@ -55,6 +57,7 @@ Model fit(const Model* base, const Rows& all, const TrainOptions& options, Effor
                 .effort = is_rough ? 0.25 : 1,
                 .seed = options.seed,
                 .threads = options.threads});
+    forget_labs(model, rows);
     record_coverage(model, rows);
     if (base == nullptr) family_of(rows.front()->query).finish_training(model, rows);
   }
@@ -145,7 +148,7 @@ void try_unmeasured_cases(const Rows& rows, const TrainOptions& options, HeldOut
 
 Trained learn_from(const Model* base, const Rows& given, const TrainOptions& options) {
   for (const Measurement* row : given) validate(row->query);
-  Screened screened = screen(given);
+  Screened screened = base != nullptr ? screen(given) : screen_by_lab(given, number_labs(given));
   if (screened.rows.empty()) {
     std::string message = "there are no usable rows to learn from";
     for (const Finding& finding : screened.findings) message += "; " + describe(finding);
@@ -157,6 +160,7 @@ Trained learn_from(const Model* base, const Rows& given, const TrainOptions& opt
                   rows.size()};
   disown_misfits(trained.model, rows);
   if (options.calibrate_intervals) {
+    try_new_labs(rows, options, trained.model);
     HeldOutErrors errors;
     try_new_shapes(base, rows, options, errors);
     if (base == nullptr) try_unmeasured_cases(rows, options, errors);
@@ -168,6 +172,32 @@ Trained learn_from(const Model* base, const Rows& given, const TrainOptions& opt
 }
 
 }  // namespace
+
+void learn::try_new_labs(const Rows& rows, const TrainOptions& options, Model& model) {
+  constexpr std::size_t kMostRowsPerContext = 600;
+  Rows sample;
+  std::uint32_t labs = 0;
+  for (auto& context : group_by_context(rows)) {
+    const std::uint32_t lab = rows[context.front()]->query.lab;
+    if (lab == 0) continue;
+    labs = std::max(labs, lab);
+    forest::Random(options.seed, context.size()).shuffle(context);
+    context.resize(std::min(context.size(), kMostRowsPerContext));
+    for (const std::size_t index : context) sample.push_back(rows[index]);
+  }
+  LabErrors errors;
+  const std::size_t trials = std::min<std::size_t>(labs, kFolds);
+  for (std::size_t trial = 0; trial < trials; ++trial) {
+    options.progress(fmt::format("intervals: holding out labs ({} of {})", trial + 1, trials));
+    Rows kept;
+    Rows held_out;
+    for (const Measurement* row : sample)
+      (row->query.lab % trials == trial ? held_out : kept).push_back(row);
+    if (!kept.empty() && !held_out.empty())
+      errors.add(fit(nullptr, kept, options, Effort::rough), held_out);
+  }
+  errors.store_in(model);
+}
 
 Trained train(const Rows& rows, const TrainOptions& options) {
   if (options.preset == Preset::standard) return learn_from(nullptr, rows, options);

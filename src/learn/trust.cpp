@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "scopes.hpp"
+#include "statistics.hpp"
 
 namespace gemmcast::learn {
 namespace {
@@ -33,10 +34,6 @@ std::string_view bound_class(Bound bound) {
   return bound == Bound::compute || bound == Bound::power ? "computing" : "streaming";
 }
 
-Interval wider(const Interval& left, const Interval& right) {
-  return {std::min(left.low, right.low), std::max(left.high, right.high)};
-}
-
 Interval around(double value, const Interval& log_range, double least, double most) {
   return {std::clamp(value * std::exp(log_range.low), std::min(least, value), value),
           std::clamp(value * std::exp(log_range.high), value, std::max(most, value))};
@@ -52,8 +49,13 @@ std::vector<std::string> error_range_keys(const Model& model, Target target, Bas
   if (basis == Basis::specification) return {within(kinship(model, target, query))};
   if (basis == Basis::extrapolated) return {pool};
   const std::string series = within(scope_key(Scope::series, query));
-  return {fmt::format("{}|{}", series, bound_class(bound)), series,
-          within(scope_key(Scope::regime, query)), pool};
+  std::vector<std::string> keys{fmt::format("{}|{}", series, bound_class(bound)), series,
+                                within(scope_key(Scope::regime, query)), pool};
+  // A calibration's few rows may be spread over many series.
+  if (target == Target::runtime && !query.engine &&
+      family_of(query).traits(query).is_pooled_over_labs)
+    keys.insert(keys.begin() + 2, within(scope_key(Scope::lab, query)));
+  return keys;
 }
 
 Interval assumed_error_range(Basis basis) {
@@ -67,11 +69,13 @@ Trust::Trust(const Model& model, const Query& like)
     : m_runtime(evidence_for(model, Target::runtime, like)),
       m_power(evidence_for(model, Target::power, like)),
       m_energy(evidence_for(model, Target::energy, like)),
+      m_labs(LabRanges::of(model, like)),
       m_estimates_power(family_of(like).estimates_power()) {}
 
 Trust::Evidence Trust::evidence_for(const Model& model, Target target, const Query& like) {
   Evidence evidence{covered(model, target, Scope::series, like),
-                    covered(model, target, Scope::device, like)};
+                    covered(model, target, Scope::device, like),
+                    covered(model, target, Scope::lab_series, like)};
   evidence.has_same_kernels = evidence.device != nullptr;
   const Family& family = family_of(like);
   if (!evidence.has_same_kernels && family.traits(like).is_library)
@@ -103,28 +107,45 @@ std::pair<Basis, Interval> Trust::Evidence::judge(const Position& position, Boun
     return {Basis::calibrated, range(Basis::calibrated)};
   if (device == nullptr) return {Basis::specification, range(Basis::specification)};
 
-  // Over three doublings out, knowing the device helps no more than its specification does.
   const Interval near = series != nullptr
                             ? wider(range(Basis::extrapolated), range(Basis::calibrated))
                             : range(Basis::extrapolated);
   const Interval far = wider(near, assumed_error_range(Basis::specification));
-  const double remoteness =
-      has_same_kernels ? std::clamp((device->distance(position) - 1.0) / 2, 0.0, 1.0) : 1.0;
+  // Over three doublings out, knowing the device helps no more than its specification does.
   return {Basis::extrapolated,
-          {std::lerp(near.low, far.low, remoteness), std::lerp(near.high, far.high, remoteness)}};
+          between(near, far, has_same_kernels ? (device->distance(position) - 1.0) / 2 : 1)};
+}
+
+Interval Trust::Evidence::across_labs(const Interval& between_labs, const Position& position,
+                                      Bound bound) const {
+  if (own == nullptr) return between_labs;
+  const Interval within_lab =
+      ranges[static_cast<std::size_t>(Basis::calibrated)][static_cast<std::size_t>(bound)];
+  return between(within_lab, wider(within_lab, between_labs),
+                 own->distance(position) - kNearDoublings);
 }
 
 void Trust::annotate(const Query& query, const Position& position, double least_ms,
-                     Prediction& prediction) const {
+                     const Interval& spanned_ms, Prediction& prediction) const {
   const Bound bound = prediction.bound.value();
-  const auto [basis, runtime_range] = m_runtime.judge(position, bound);
-  const auto [power_basis, power_range] = m_power.judge(position, bound);
+  auto [basis, runtime_range] = m_runtime.judge(position, bound);
+  auto [power_basis, power_range] = m_power.judge(position, bound);
   prediction.basis = basis;
   prediction.power_basis = power_basis;
+  if (m_labs) {
+    // The physical model answers well for another clock, limit or layout, so only sizes count.
+    const double remoteness =
+        m_runtime.has_same_kernels ? (m_runtime.device->size_distance(position) - 2.0) / 3 : 0;
+    runtime_range = m_runtime.across_labs(
+        m_labs->runtime(least_ms / prediction.runtime_ms, remoteness), position, bound);
+    power_range = m_power.across_labs(wider(power_range, m_labs->power().value_or(power_range)),
+                                      position, bound);
+  }
+  runtime_range = wider(runtime_range, {std::log(spanned_ms.low / prediction.runtime_ms),
+                                        std::log(spanned_ms.high / prediction.runtime_ms)});
   // Boards that clock past their nominal boost beat the nominal peak by up to 5%.
-  const double fastest_ms = least_ms / 1.05;
-  prediction.runtime_interval_ms =
-      around(prediction.runtime_ms, runtime_range, fastest_ms, HUGE_VAL);
+  const Interval time_ms = around(prediction.runtime_ms, runtime_range, least_ms / 1.05, HUGE_VAL);
+  prediction.runtime_interval_ms = time_ms;
   if (!m_estimates_power && power_basis == Basis::specification) {
     prediction.power_w = prediction.energy_j = std::nullopt;
     return;
@@ -133,8 +154,11 @@ void Trust::annotate(const Query& query, const Position& position, double least_
   prediction.power_interval_w =
       around(prediction.power_w.value(), power_range, query.device->idle_w, 1.02 * query.limit_w());
   Interval energy_range = m_energy.judge(position, bound).second;
-  if (power_basis != Basis::calibrated) energy_range = wider(energy_range, runtime_range);
-  prediction.energy_interval_j = around(prediction.energy_j.value(), energy_range, 0, HUGE_VAL);
+  if (power_basis != Basis::calibrated || (m_labs && m_energy.own == nullptr))
+    energy_range = wider(energy_range, runtime_range);
+  prediction.energy_interval_j =
+      around(prediction.energy_j.value(), energy_range, query.device->idle_w * time_ms.low * 1e-3,
+             query.limit_w() * time_ms.high * 1e-3);
 }
 
 void record_coverage(Model& model, const Rows& rows) {
@@ -150,7 +174,8 @@ void record_coverage(Model& model, const Rows& rows) {
       }
       if (!box) continue;
       for (const Scope scope : {Scope::architecture, Scope::chip, Scope::device, Scope::series,
-                                Scope::device_variant}) {
+                                Scope::device_variant, Scope::lab_series}) {
+        if (scope == Scope::lab_series && like.lab != 0) continue;
         if (scope == Scope::device_variant && !family_of(like).traits(like).is_library) continue;
         Envelope& known =
             model.coverage.try_emplace(coverage_key(target, scope, like), *box).first->second;

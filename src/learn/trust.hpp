@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "gemmcast/model/model.hpp"
+#include "lab_ranges.hpp"
 
 namespace gemmcast::learn {
 
@@ -20,9 +20,10 @@ class Trust {
  public:
   Trust(const Model& model, const Query& like);
 
-  /// Sets the bases and intervals of a prediction that has its values and its bound.
+  /// Sets the bases and intervals of a prediction that has its values and its bound. The runtime's
+  /// interval holds at least `spanned_ms`.
   void annotate(const Query& query, const Position& position, double least_ms,
-                Prediction& prediction) const;
+                const Interval& spanned_ms, Prediction& prediction) const;
 
  private:
   static constexpr std::size_t kBounds = 7;
@@ -32,12 +33,17 @@ class Trust {
     const Envelope* series = nullptr;
     /// Rows of this device and variant in another regime or from another library.
     const Envelope* device = nullptr;
+    /// Those of the series' rows whose lab's habits were kept: a user's, or an engine's.
+    const Envelope* own = nullptr;
     /// The device has rows of these very kernels, so it is not a guess from others.
     bool has_same_kernels = false;
     /// By basis, then bound.
     std::array<std::array<Interval, kBounds>, 3> ranges{};
 
     [[nodiscard]] std::pair<Basis, Interval> judge(const Position& position, Bound bound) const;
+    /// A range within one lab holds near that lab's own rows. Beyond them, `between_labs` does.
+    [[nodiscard]] Interval across_labs(const Interval& between_labs, const Position& position,
+                                       Bound bound) const;
   };
 
   static Evidence evidence_for(const Model& model, Target target, const Query& like);
@@ -45,6 +51,7 @@ class Trust {
   Evidence m_runtime;
   Evidence m_power;
   Evidence m_energy;
+  std::optional<LabRanges> m_labs;
   bool m_estimates_power;
 };
 

@@ -36,8 +36,8 @@ const LogFormat& measurement_format() {
        "tile_k", "stages", "split_k", "alpha", "beta", "power_limit_w", "p_threads", "p_warps",
        "p_mr", "p_nr", "operands",
        // The timing.
-       "runtime_ms", "power_w", "x_energy_j", "x_tflops", "x_stderr_ms", "x_min_ms", "x_max_ms",
-       "x_runs", "x_launches",
+       "timer", "runtime_ms", "power_w", "x_energy_j", "x_tflops", "x_stderr_ms", "x_min_ms",
+       "x_max_ms", "x_runs", "x_launches",
        // How far to trust it.
        "x_status", "x_reason", "x_flags", "x_clean",
        // The conditions.
@@ -47,7 +47,7 @@ const LogFormat& measurement_format() {
        "x_device_name", "x_driver", "x_libraries", "x_cpu", "x_governor", "x_os", "x_compiler",
        "device_spec", "source"},
       22,
-      {"operands", "x_counted_power_w"}};
+      {"operands", "timer", "x_counted_power_w"}};
   return format;
 }
 
@@ -82,6 +82,7 @@ Row point_cells(const Point& point) {
 Row measurement_row(const Point& point, const PointResult& outcome, const SystemDescription& system,
                     const std::string& device_spec) {
   Row row = point_cells(point);
+  row.push_back(cell_of(to_string(protocol_timer(point.query.regime))));
   append_timing(row, point.query.gemm, outcome);
   const Conditions& seen = outcome.conditions;
   const Cell is_clean = outcome.company == Company::unknown

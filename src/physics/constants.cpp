@@ -4,8 +4,33 @@
 #include <cmath>
 
 #include "cpu.hpp"
+#include "later_terms.hpp"
 
 namespace gemmcast::physics {
+namespace {
+
+/// An offset that makes a later term 0, whatever other scopes add to it.
+constexpr double kSwitchedOff = -1000;
+/// The two scales after them are neutral as they start.
+constexpr std::size_t kLaterTermsEnd = kConstantCount - 2;
+/// How much more of L2 one set of operands may fill than the several that most public loops go
+/// over.
+constexpr double kOneCopyResidence = 3.5;
+
+double starting_timer_us(const Query& query) {
+  const bool is_call = query.regime == Regime::call;
+  switch (timer_of(query)) {
+    // It sees the whole of a kernel's start and end, which in a loop overlap its neighbours'.
+    case Timer::profiler: return query.regime == Regime::cold ? 0 : 1.2;
+    // A call takes from about 8 in C++ to 60 for a layer in PyTorch. A flush delays the launch.
+    case Timer::events: return is_call ? 12 : query.regime == Regime::cold ? 4.5 : 2.2;
+    case Timer::host: return is_call ? 20 : 8;
+    case Timer::loop: break;
+  }
+  return is_call ? 5 : 0;
+}
+
+}  // namespace
 
 Engine engine_of(const Query& query) {
   const auto& dtypes = query.device->architecture.tensor_core_dtypes;
@@ -68,6 +93,18 @@ const std::array<ConstantInfo, kConstantCount>& constant_infos() {
       {"dram_pj_per_byte", &C::dram_pj_per_byte, power, 0.3},
       {"limit_overshoot", &C::limit_overshoot, timing_method, 0.5},
       {"limit_response_ms", &C::limit_response_ms, timing_method, 0.6},
+      {"timer_us", &C::timer_us, timer, 0.5},
+      {"dispatch_us", &C::dispatch_us, habit, 2.0},
+      {"boost_share", &C::boost_share, timing_method, 0.8, true},
+      // No built-in rows time one kernel at two alignments, so they must not move it far.
+      {"narrow_kernel_cost", &C::narrow_kernel_cost, scaling_law, 0.1},
+      {"widening_cost", &C::widening_cost, kernel, 0.7},
+      {"block_scale_cost", &C::block_scale_cost, kernel, 0.7},
+      {"constant_operand_saving", &C::constant_operand_saving, power, 0.3, true},
+      {"bf16_saving", &C::bf16_saving, scaling_law, 0.2, true},
+      {"leakage_share", &C::leakage_share, scaling_law, 0.1},
+      {"time_scale", &C::time_scale, habit, 0.03},
+      {"power_scale", &C::power_scale, habit, 0.03},
   });
   return kInfos;
 }
@@ -169,15 +206,37 @@ Constants starting_constants(const Query& query) {
       .limit_overshoot = 0.4,
       // Benchmarks of longer kernels also loop for longer.
       .limit_response_ms = 1,
+      .timer_us = starting_timer_us(query),
+      // A graph's replay. An eager loop takes several times as long, and a profiler sees none.
+      .dispatch_us = timer_of(query) == Timer::profiler ? 0.0 : 1.0,
+      // A loaded board runs a little below an idle one's top clock.
+      .boost_share = 0.8,
+      // CUTLASS's align1 kernels take two to three times as long as its align8 ones.
+      .narrow_kernel_cost = 1.5,
+      // Each row of the tile shares the conversion, which runs beside the tensor cores.
+      .widening_cost = 0.15,
+      // The ordinary cores scale each partial sum.
+      .block_scale_cost = 0.1,
+      // Gregersen et al. measured an A100 at 192 W on constants, against 295 W on random values.
+      .constant_operand_saving = 0.5,
+      // Its multiplier has half the bits, and the sums and loads are the same.
+      .bf16_saving = 0.15,
+      // From an A100's published idle power against its clock.
+      .leakage_share = 0.5,
+      .time_scale = 1,
+      .power_scale = 1,
   };
   switch (query.regime) {
-    case Regime::burst: break;
+    case Regime::burst:
+    case Regime::call:
+      // Single launches are timed over one copy.
+      if (timer_of(query) != Timer::loop) constants.l2_resident_share *= kOneCopyResidence;
+      break;
     case Regime::sustained: constants.limit_overshoot = 0.05; break;
     case Regime::cold:
       constants.launch_us = 2.5;
       constants.l2_resident_share = 0.01;
       break;
-    case Regime::call: constants.launch_us = 25; break;
   }
   // Shared memory serves a quarter of the fp32 lanes, and two barriers take their share.
   if (query.kernel.thread_per_output) constants.math_efficiency = 0.15;
@@ -187,8 +246,27 @@ Constants starting_constants(const Query& query) {
   return constants;
 }
 
+void switch_off_later_terms(ConstantOffsets& offsets) {
+  std::fill(offsets.begin() + kFormat1ConstantCount, offsets.begin() + kLaterTermsEnd,
+            kSwitchedOff);
+}
+
+void restore_format_1_call(ConstantOffsets& offsets) {
+  const auto offset_of = [&](double Constants::*member) -> double& {
+    const auto& infos = constant_infos();
+    return offsets.at(std::ranges::find(infos, member, &ConstantInfo::member) - infos.begin());
+  };
+  // Its dispatch was part of its launch, which started from 25 microseconds, not from 2.
+  offset_of(&Constants::launch_us) += std::log(25.0 / 2);
+  offset_of(&Constants::l2_resident_share) -= std::log(kOneCopyResidence);
+}
+
 Constants shifted(Constants constants, const ConstantOffsets& offsets) {
-  return shifted_by(constants, constant_infos(), offsets);
+  constants = shifted_by(constants, constant_infos(), offsets);
+  for (std::size_t index = kFormat1ConstantCount; index < kLaterTermsEnd; ++index) {
+    if (offsets[index] < kSwitchedOff / 2) constants.*constant_infos()[index].member = 0;
+  }
+  return constants;
 }
 
 }  // namespace gemmcast::physics

@@ -26,12 +26,16 @@ double math_nj_per_operation(const Query& query, const Constants& constants) {
   // Without tensor cores, 16-bit values are multiplied as fp32.
   const bool is_widened =
       engine_of(query) == Engine::vector && element_bytes(query.gemm.dtype) == 2;
-  return nj_per_cycle * (is_widened ? 4 : element_bytes(query.gemm.dtype)) / bytes_per_cycle;
+  const double saving = !is_widened && query.gemm.dtype == Dtype::bf16 ? constants.bf16_saving : 0;
+  return (1 - saving) * nj_per_cycle * (is_widened ? 4 : element_bytes(query.gemm.dtype)) /
+         bytes_per_cycle;
 }
 
 Bound bound_of(const Estimate& estimate, const Query& query) {
   const Schedule& schedule = estimate.schedule;
-  if (estimate.launch_ms > std::max(estimate.core_ms, estimate.dram_ms)) return Bound::launch;
+  if (std::max(estimate.launch_ms, estimate.overhead_ms) >
+      std::max(estimate.core_ms, estimate.dram_ms))
+    return Bound::launch;
   if (estimate.dram_ms > estimate.core_ms) return Bound::memory;
   if (estimate.clock_mhz < 0.95 * query.clock_mhz()) return Bound::power;
   if (2 * schedule.blocks < query.device->sm_count ||
@@ -41,9 +45,7 @@ Bound bound_of(const Estimate& estimate, const Query& query) {
   return schedule.load_cycles > schedule.math_cycles ? Bound::l2 : Bound::compute;
 }
 
-double peak_ms(const Query& query) {
-  return query.gemm.operations() / (query.device->peak_tflops(query.gemm.dtype).value() * 1e9);
-}
+double peak_ms(const Query& query) { return query.gemm.operations() / (peak_tflops(query) * 1e9); }
 
 }  // namespace
 
@@ -60,7 +62,8 @@ Estimate Estimator::estimate(const Query& query) const {
     for (const CpuConstantInfo& info : cpu_constant_infos()) own.*info.member = c.*info.slot;
     return estimate_on_cpu(query, own);
   }
-  Estimate result{.launch_ms = c.launch_us * 1e-3, .schedule = m_scheduler->schedule(query)};
+  Estimate result{.launch_ms = (c.launch_us + c.timer_us) * 1e-3,
+                  .schedule = m_scheduler->schedule(query)};
   const DramTraffic dram = dram_traffic(query, c);
   const DramTraffic quantize = quantize_traffic(query, c);
   result.dram_ms = dram.time_ms;
@@ -70,25 +73,33 @@ Estimate Estimator::estimate(const Query& query) const {
                                  (1 + result.schedule.blocks / query.device->sm_count);
   const double charged_operations =
       std::lerp(query.gemm.operations(), result.schedule.padded_operations, c.padding_energy_share);
+  const double switching =
+      query.operands == OperandValues::constant ? 1 - c.constant_operand_saving : 1;
   const ClockedRun run{
       .device = query.device.get(),
       .fixed_ms = result.launch_ms + quantize.time_ms,
       .core_cycles = result.schedule.cycles * (1 + c.miss_stall_cost * unhidden_misses),
       .dram_ms = dram.time_ms,
       .exposed_share = c.exposed_share,
-      .core_energy_mj = charged_operations * m_math_nj_per_operation * 1e-6 +
-                        result.schedule.l2_bytes * c.l2_pj_per_byte * 1e-9,
+      .core_energy_mj = switching * (charged_operations * m_math_nj_per_operation * 1e-6 +
+                                     result.schedule.l2_bytes * c.l2_pj_per_byte * 1e-9),
       .awake_w_per_mhz = m_awake_nj_per_cycle * 1e-3,
-      .dram_energy_mj = result.dram_bytes * c.dram_pj_per_byte * 1e-9};
+      .dram_energy_mj = result.dram_bytes * c.dram_pj_per_byte * 1e-9,
+      .dispatch_ms = c.dispatch_us * 1e-3,
+      .leakage_share = c.leakage_share};
+  const double free_mhz = query.sm_clock_mhz.value_or(
+      query.device->boost_mhz * std::lerp(1.0, query.device->boost_headroom, c.boost_share));
 
   // The limit holds an average, so a loop of short kernels is over before the clock has fallen.
-  const double overshoot =
-      c.limit_overshoot / (1 + run.runtime_ms(query.clock_mhz()) / c.limit_response_ms);
-  result.clock_mhz = run.clock_within(query.limit_w() * (1 + overshoot), query.clock_mhz());
+  const double overshoot = c.limit_overshoot / (1 + run.runtime_ms(free_mhz) / c.limit_response_ms);
+  result.clock_mhz = run.clock_within(query.limit_w() * (1 + overshoot), free_mhz);
   result.core_ms = run.core_ms(result.clock_mhz);
-  result.runtime_ms = std::max(run.runtime_ms(result.clock_mhz), fastest_possible_ms(query));
-  result.unlimited_power_w = run.power_w(query.clock_mhz());
-  result.power_w = std::min(result.unlimited_power_w, query.limit_w());
+  result.runtime_ms =
+      std::max(c.time_scale * run.runtime_ms(result.clock_mhz), fastest_possible_ms(query));
+  result.overhead_ms =
+      c.timer_us * 1e-3 + run.runtime_ms(result.clock_mhz) - run.fed_ms(result.clock_mhz);
+  result.unlimited_power_w = run.power_w(free_mhz);
+  result.power_w = c.power_scale * std::min(result.unlimited_power_w, query.limit_w());
   result.bound = bound_of(result, query);
   return result;
 }
@@ -106,7 +117,8 @@ double fastest_possible_ms(const Query& query) {
         (query.gemm.compulsory_bytes() - 2 * device.l2_bytes()) / (3e6 * device.memory_gb_s));
   }
   // Some makers quote tensor peaks up to 8% below the boost clock, so a lower clock is given that.
-  const double clock_share = query.clock_mhz() / device.boost_mhz;
+  const double clock_share =
+      query.sm_clock_mhz ? *query.sm_clock_mhz / device.boost_mhz : device.boost_headroom;
   const double peak_share = clock_share > 1 ? clock_share : std::min(1.0, 1.09 * clock_share);
   double bytes = query.gemm.compulsory_bytes() - device.l2_bytes();
   if (query.regime == Regime::cold)

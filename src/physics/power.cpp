@@ -6,27 +6,36 @@
 namespace gemmcast::physics {
 namespace {
 
-/// Voltage over the top voltage. Published A100 curves are flat up to about 1000 MHz, and then
-/// rise almost straight by 29% to 1410 MHz. Boards allow no more than the top voltage.
-double voltage_share(double clock_share) {
-  constexpr double kLowest = 0.72;
-  constexpr double kKnee = 0.62;
-  return kLowest + (1 - kLowest) * std::clamp((clock_share - kKnee) / (1 - kKnee), 0.0, 1.0);
+/// From 0 at the lowest voltage to 1 at the top one. Boards allow no more than that.
+double voltage_rise(const Architecture& chip, double clock_mhz) {
+  const VoltageCurve& curve = chip.voltage;
+  const double past_knee =
+      std::clamp((clock_mhz / chip.top_clock_mhz - curve.knee) / (1 - curve.knee), 0.0, 1.0);
+  return past_knee * (1 - curve.bend * (1 - past_knee));
 }
 
 }  // namespace
 
-double ClockedRun::runtime_ms(double clock_mhz) const {
+double ClockedRun::fed_ms(double clock_mhz) const {
   const double longer = std::max(core_ms(clock_mhz), dram_ms);
   const double shorter = std::min(core_ms(clock_mhz), dram_ms);
   // The closer the two are, the more of the shorter shows. The sum rises with each of them.
   return fixed_ms + longer + exposed_share * shorter * shorter / longer;
 }
 
+double ClockedRun::runtime_ms(double clock_mhz) const {
+  const double device_ms = fed_ms(clock_mhz);
+  // The host runs ahead of the device, and the slower sets the pace.
+  const double ratio = dispatch_ms / device_ms;
+  return device_ms * std::sqrt(std::sqrt(1 + ratio * ratio * ratio * ratio));
+}
+
 double ClockedRun::power_w(double clock_mhz) const {
-  const double voltage = voltage_share(clock_mhz / device->architecture.top_clock_mhz);
+  const Architecture& chip = device->architecture;
+  const double rise = voltage_rise(chip, clock_mhz);
+  const double voltage = std::lerp(chip.voltage.lowest, chip.voltage.top, rise);
   const double runs_per_ms = 1 / runtime_ms(clock_mhz);
-  return device->idle_w + dram_energy_mj * runs_per_ms +
+  return device->idle_w * (1 + leakage_share * rise) + dram_energy_mj * runs_per_ms +
          voltage * voltage * (core_energy_mj * runs_per_ms + awake_w_per_mhz * clock_mhz);
 }
 

@@ -15,8 +15,12 @@ struct ClockedRun {
   double core_energy_mj = 0;
   double awake_w_per_mhz = 0;
   double dram_energy_mj = 0;
+  double dispatch_ms = 0;
+  double leakage_share = 0;
 
   [[nodiscard]] double core_ms(double clock_mhz) const { return core_cycles / (clock_mhz * 1e3); }
+  /// If the host kept the device fed.
+  [[nodiscard]] double fed_ms(double clock_mhz) const;
   [[nodiscard]] double runtime_ms(double clock_mhz) const;
   [[nodiscard]] double power_w(double clock_mhz) const;
   /// The highest clock, up to the one requested, at which the power is within the limit.

@@ -30,7 +30,7 @@ constexpr double kVectorAccessBytes = 16;
 
 double sm_rate(const Query& query, Engine engine) {
   const Device& device = *query.device;
-  double tflops = device.peak_tflops(query.gemm.dtype).value();
+  double tflops = peak_tflops(query);
   if (engine == Engine::vector && query.kernel.simt_only) {
     // Packed arithmetic gives the ordinary cores at most this much on narrow types.
     tflops = std::min(tflops, device.vector_fp32_tflops * 4 / element_bytes(query.gemm.dtype));
@@ -50,6 +50,20 @@ double allowed_share(const Query& query, Engine engine) {
 /// Rises from 0 for 16-byte accesses by 1 with each halving of their width.
 double misalignment(double access_bytes) {
   return access_bytes >= 16 ? 0 : access_bytes >= 8 ? 1 : access_bytes >= 4 ? 1.5 : 3;
+}
+
+/// From 0 for 16-byte accesses to 1 for 2-byte ones: what a kernel's own width costs.
+double narrowness(double access_bytes) {
+  return access_bytes >= 16 ? 0 : access_bytes >= 8 ? 0.1 : access_bytes >= 4 ? 0.45 : 1;
+}
+
+/// A tensor kernel that is built for narrower accesses than the matrices allow makes them all the
+/// same.
+double needless_narrowness(const Query& query, double allowed_bytes) {
+  const auto elements = query.kernel.parameter("p_alignment");
+  if (!elements || engine_of(query) != Engine::tensor) return 0;
+  return std::max(
+      0.0, narrowness(*elements * element_bytes(query.gemm.dtype)) - narrowness(allowed_bytes));
 }
 
 /// Luo et al. (arXiv 2402.13499) measured `mma` at 63% of Hopper's peak. Later chips are taken to
@@ -148,6 +162,8 @@ struct Scheduler::Problem {
   std::optional<int> split_k;
   /// Fewer stages than a library's four hide less of each step's latency.
   double shallowness;
+  /// An element of B, over one of A.
+  double weight_share;
 };
 
 Scheduler::Scheduler(const Query& like, const Constants& constants)
@@ -194,16 +210,22 @@ Scheduler::Problem Scheduler::problem_of(const Query& query) const {
   const Constants& c = m_constants;
   const Alignment access = alignment_of(gemm, kVectorAccessBytes);
   // A kernel has one access width, so the worst matrix chooses it for all three.
-  const double worst = misalignment(std::min({access.a_bytes, access.b_bytes, access.c_bytes}));
+  const double allowed_bytes = std::min({access.a_bytes, access.b_bytes, access.c_bytes});
+  const double worst = misalignment(allowed_bytes);
+  const double kernel_cost = 1 + c.narrow_kernel_cost * needless_narrowness(query, allowed_bytes);
   const double operands = (misalignment(access.a_bytes) + misalignment(access.b_bytes)) / 2;
   return {.m = static_cast<double>(gemm.m),
           .n = static_cast<double>(gemm.n),
           .k = static_cast<double>(gemm.k),
           .batch = static_cast<double>(gemm.batch),
-          .math_cost = (gemm.a_is_row_major() ? 1 : c.a_column_major_cost) *
-                       (gemm.b_is_row_major() ? c.b_row_major_cost : 1) * warp_mma_cost(query),
+          .math_cost =
+              (gemm.a_is_row_major() ? 1 : c.a_column_major_cost) *
+              (gemm.b_is_row_major() ? c.b_row_major_cost : 1) * warp_mma_cost(query) *
+              kernel_cost *
+              (gemm.weights == Weights::fp8_block ? 1 + c.block_scale_cost * m_allowed_share : 1),
           .misaligned_cost = c.misaligned_math_cost * worst,
-          .load_bytes = element_bytes(gemm.dtype) * (1 + c.misaligned_load_cost * operands),
+          .load_bytes =
+              element_bytes(gemm.dtype) * (1 + c.misaligned_load_cost * operands) * kernel_cost,
           .store_bytes = output_element_bytes(gemm.dtype) *
                          (1 + c.misaligned_store_cost * misalignment(access.c_bytes)) *
                          (gemm.beta != 0 ? 1 + c.beta_cost : 1),
@@ -213,7 +235,8 @@ Scheduler::Problem Scheduler::problem_of(const Query& query) const {
                          : query.kernel.split_k,
           .shallowness = query.kernel.stages && m_engine == Engine::tensor
                              ? 2.0 / std::min(*query.kernel.stages, 8) + 0.5
-                             : 1};
+                             : 1,
+          .weight_share = gemm.weight_bytes() / element_bytes(gemm.dtype)};
 }
 
 Schedule Scheduler::schedule(const Query& query) const {
@@ -266,7 +289,7 @@ Schedule Scheduler::cost(const Problem& problem, const Tile& tile, double tiles,
   const double rows = std::min(tile.m, problem.m);
   const double columns = std::min(tile.n, problem.n);
   const double depth = std::min(tile.k, problem.k);
-  const double step_elements = (rows + columns) * depth;
+  const double step_elements = (rows + columns * problem.weight_share) * depth;
   // Narrow accesses cost nothing for the padding, which is never loaded.
   const double used_share = rows * columns * depth / (tile.m * tile.n * tile.k);
   const double cycles_per_byte =
@@ -274,8 +297,12 @@ Schedule Scheduler::cost(const Problem& problem, const Tile& tile, double tiles,
       m_bandwidth_scale;
 
   Schedule result{.tile = tile, .split_k = split_k, .blocks = blocks};
-  result.math_cycles = steps * tile.step_math_cycles * problem.math_cost *
-                       (1 + problem.misaligned_cost * used_share);
+  result.math_cycles =
+      steps * tile.step_math_cycles * problem.math_cost *
+      (1 + problem.misaligned_cost * used_share) *
+      (problem.weight_share < 1
+           ? 1 + c.widening_cost * (m_engine == Engine::tensor ? 64 * m_allowed_share : 8) / tile.m
+           : 1);
   result.load_cycles = steps * step_elements * problem.load_bytes * cycles_per_byte;
   const double step_cycles = c.step_cycles *
                              (std::min(problem.m, problem.n) == 1 ? c.gemv_step_share : 1) *

@@ -43,12 +43,16 @@ class ArchiveWriter {
   }
 
   template <typename Map, typename Visit>
-  void map(const Map& entries, const Visit& visit) {
+  void keyed_map(const Map& entries, const Visit& visit) {
     count(entries.size());
     for (const auto& [key, value] : entries) {
       scalars(key);
-      visit(value);
+      visit(key, value);
     }
+  }
+
+  void map(const auto& entries, const auto& visit) {
+    keyed_map(entries, [&](const std::string&, const auto& value) { visit(value); });
   }
 
   template <typename Item, typename Visit>
@@ -98,12 +102,16 @@ class ArchiveReader {
   }
 
   template <typename Map, typename Visit>
-  void map(Map& entries, const Visit& visit) {
+  void keyed_map(Map& entries, const Visit& visit) {
     for (std::size_t left = count(); left > 0; --left) {
       std::string key;
       scalars(key);
-      visit(entries[key]);
+      visit(key, entries[key]);
     }
+  }
+
+  void map(auto& entries, const auto& visit) {
+    keyed_map(entries, [&](const std::string&, auto& value) { visit(value); });
   }
 
   template <typename Item, typename Visit>

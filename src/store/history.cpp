@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include "archive.hpp"
+#include "data/conditions.hpp"
 #include "gemmcast/core/text.hpp"
 #include "gemmcast/forest/parallel.hpp"
 #include "gemmcast/model/model_file.hpp"
@@ -11,11 +12,11 @@
 namespace gemmcast {
 namespace {
 
-/// A row with names in place of its device and its operation.
+/// A row with a name in place of its device, and text for its operation and its conditions.
 struct StoredRow {
   Measurement row;
   std::string device;
-  Cells operation;
+  Cells cells;
 };
 
 void transfer_row(auto& archive, auto& stored) {
@@ -26,7 +27,7 @@ void transfer_row(auto& archive, auto& stored) {
   auto& gemm = query.gemm;
   auto& kernel = query.kernel;
   archive.scalars(stored.device);
-  archive.map(stored.operation, [&](auto& cell) { archive.scalars(cell); });
+  archive.map(stored.cells, [&](auto& cell) { archive.scalars(cell); });
   each(gemm.m, gemm.n, gemm.k, gemm.batch, gemm.dtype, gemm.layout, gemm.alpha, gemm.beta);
   archive.scalars(kernel.family);
   maybe(kernel.tile_m, kernel.tile_n, kernel.tile_k, kernel.stages, kernel.split_k);
@@ -46,12 +47,12 @@ std::string pack_rows(const Rows& rows) {
   // A label says only which rows belong together, so a number does as well.
   std::map<std::string_view, std::size_t> sources;
   for (const Measurement* row : rows) {
-    StoredRow stored{*row, row->query.device->name, {}};
+    StoredRow stored{*row, row->query.device->name, stated_conditions(row->query)};
     stored.row.source =
         std::to_string(sources.try_emplace(row->source, sources.size()).first->second);
     if (row->query.operation) {
       for (const auto& [name, cell] : row->query.operation->cells())
-        stored.operation[name] = trim(csv_line({cell}));
+        stored.cells[name] = trim(csv_line({cell}));
     }
     transfer_row(archive, std::as_const(stored));
   }
@@ -86,8 +87,12 @@ std::vector<Measurement> unpack_rows(std::string_view packed, const Catalogue& c
         query.regime > Regime::call)
       throw InputError("a row is inconsistent");
     query.device = catalogue.find(stored.device).device;
-    if (!stored.operation.empty())
-      query.operation = ops::operation_reader(stored.operation).read(nullptr, query);
+    for (const Condition& condition : conditions()) {
+      if (const auto cell = stored.cells.find(condition.column); cell != stored.cells.end())
+        condition.set(query, cell->second);
+    }
+    if (stored.cells.contains("op"))
+      query.operation = ops::operation_reader(stored.cells).read(nullptr, query);
     rows.push_back(std::move(stored.row));
   }
   return rows;

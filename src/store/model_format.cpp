@@ -15,6 +15,7 @@
 #include "history.hpp"
 #include "learn/family.hpp"
 #include "physics/cpu.hpp"
+#include "physics/later_terms.hpp"
 
 namespace gemmcast {
 namespace {
@@ -28,15 +29,17 @@ std::uint32_t checksum(std::string_view bytes) {
 }
 
 /// The constants and features that offsets and trees refer to by position.
-std::vector<std::string> vocabulary(const learn::Family& family) {
+std::vector<std::string> vocabulary(const learn::Family& family,
+                                    std::size_t most_constants = physics::kConstantCount) {
   std::vector<std::string> names;
   for (const learn::Constant& constant : family.constants()) names.emplace_back(constant.name);
+  names.resize(std::min(names.size(), most_constants));
   names.insert(names.end(), family.features().begin(), family.features().end());
   return names;
 }
 
 /// Raise it with any change to a formula or a starting constant.
-constexpr std::string_view kPhysicsRevision = "1";
+constexpr std::string_view kPhysicsRevision = "2";
 
 /// All that a stored fit rests on: if it has changed, the fit is stale.
 std::uint32_t identity_of(const History& history) {
@@ -95,9 +98,14 @@ void transfer_devices(auto& archive, auto& devices) {
   });
 }
 
-void transfer_model(auto& archive, auto& model) {
+void transfer_model(auto& archive, auto& model, bool is_format_1 = false) {
   const auto text = [&](auto& string) { archive.scalars(string); };
-  archive.map(model.offsets, [&](auto& offsets) { transfer_each(archive, offsets); });
+  archive.keyed_map(model.offsets, [&](const std::string& scope, auto& offsets) {
+    auto held =
+        std::span(offsets).first(is_format_1 ? physics::kFormat1ConstantCount
+                                             : learn::family_of_scope(scope).constants().size());
+    transfer_each(archive, held);
+  });
   archive.list(model.layers, [&](auto& layer) { transfer_layer(archive, layer); });
   archive.list(model.parameter_names, text);
   archive.map(model.coverage, [&](auto& envelope) { transfer_envelope(archive, envelope); });
@@ -109,6 +117,8 @@ void transfer_model(auto& archive, auto& model) {
   archive.map(model.tile_references, [&](auto& reference) {
     archive.map(reference.device, text);
     archive.scalar(reference.regime);
+    if (!is_format_1)
+      archive.optional(reference.timer, [&](auto& timer) { archive.scalar(timer); });
   });
   archive.optional(model.paper, [&](auto& paper) {
     transfer_each(archive, paper.lowest);
@@ -134,7 +144,7 @@ bool is_well_formed(const Model& model) {
       !std::ranges::all_of(model.layers, is_sound_layer))
     return false;
   for (const auto& [scope, reference] : model.tile_references) {
-    if (reference.regime > Regime::call) return false;
+    if (reference.regime > Regime::call || reference.timer > Timer::host) return false;
   }
   if (!model.paper) return true;
   return std::all_of(kTargets.begin(), kTargets.end(), [&](Target target) {
@@ -145,11 +155,10 @@ bool is_well_formed(const Model& model) {
   });
 }
 
-void read_vocabulary(ArchiveReader& archive, const learn::Family& family) {
+void read_vocabulary(ArchiveReader& archive, const std::vector<std::string>& expected) {
   std::vector<std::string> names;
   archive.list(names, [&](std::string& name) { archive.scalars(name); });
-  if (names != vocabulary(family))
-    throw InputError("its constants or features are not those of its format");
+  if (names != expected) throw InputError("its constants or features are not those of its format");
 }
 
 void transfer_history(auto& archive, auto& history) {
@@ -168,9 +177,9 @@ const std::shared_ptr<const std::vector<Device>>& catalogue_of_format_1() {
 }
 
 Model parse_format_1(ArchiveReader& archive) {
-  read_vocabulary(archive, learn::family_of_scope(""));
+  read_vocabulary(archive, vocabulary(learn::family_of_scope(""), physics::kFormat1ConstantCount));
   Model model;
-  transfer_model(archive, model);
+  transfer_model(archive, model, true);
   // A CPU's constants lay in the places of a GPU's.
   for (auto& [scope, offsets] : model.offsets) {
     if (!scope.starts_with("cpu|")) continue;
@@ -181,6 +190,10 @@ Model parse_format_1(ArchiveReader& archive) {
       *next++ = stored.at(std::ranges::find(slots, info.slot, &physics::ConstantInfo::member) -
                           slots.begin());
   }
+  // Every GEMM on a GPU lies in one of these scopes.
+  for (const char* scope : {"engine|tensor", "engine|vector"})
+    physics::switch_off_later_terms(model.offsets[scope]);
+  physics::restore_format_1_call(model.offsets["regime|call"]);
   model.earlier_catalogue = catalogue_of_format_1();
   return model;
 }
@@ -202,7 +215,7 @@ Model parse_format_2(ArchiveReader& archive) {
   std::vector<std::string> prefixes;
   archive.list(prefixes, [&](std::string& prefix) {
     archive.scalars(prefix);
-    read_vocabulary(archive, learn::family_of_scope(prefix));
+    read_vocabulary(archive, vocabulary(learn::family_of_scope(prefix)));
   });
   bool has_earlier_catalogue = false;
   Difference difference;
@@ -236,12 +249,16 @@ std::string serialize_model(const Model& model) {
     transfer_devices(payload, model.devices);
     payload.scalar(identity_of(held));
   });
-  payload.list(std::vector(learn::families().begin(), learn::families().end()),
-               [&](const learn::Family* family) {
-                 payload.scalars(family->key_prefix());
-                 payload.list(vocabulary(*family),
-                              [&](const std::string& name) { payload.scalars(name); });
-               });
+  // Only those that it has learnt, so that one family's file outlives a change to another.
+  std::vector<const learn::Family*> families;
+  for (const auto& [scope, offsets] : model.offsets) {
+    const learn::Family* family = &learn::family_of_scope(scope);
+    if (std::ranges::count(families, family) == 0) families.push_back(family);
+  }
+  payload.list(families, [&](const learn::Family* family) {
+    payload.scalars(family->key_prefix());
+    payload.list(vocabulary(*family), [&](const std::string& name) { payload.scalars(name); });
+  });
   const Model nothing;
   const Difference difference =
       difference_from(history && history->starts_from_built_in ? built_in_model() : nothing, model);

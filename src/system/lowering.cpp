@@ -135,9 +135,8 @@ class Lowering {
               .gemm = {whole(m), whole(n), whole(k), whole(copies), m_run.dtype}};
     if (layer.experts > 1 && !m_is_compiled) task.kernels = copies;
     if (layer.pairs == 0 && m_run.weight_bits)
-      task.weight_share = weight_bytes_of(m_run) / element_bytes(m_run.dtype);
-    task.bytes =
-        task.gemm.a_bytes() + task.weight_share * task.gemm.b_bytes() + task.gemm.c_bytes();
+      task.gemm.weights = m_run.weight_bits == 4 ? Weights::int4 : Weights::int8;
+    task.bytes = task.gemm.footprint_bytes();
     emit_product(task);
     hold(m * k * copies, m * n * copies, m * n * copies);
     // The activations are narrowed on their way in.

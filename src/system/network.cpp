@@ -171,6 +171,8 @@ NetworkPrediction NetworkPlan::predict(const Software& software) const {
       jobs * parts.step.operations * microbatches / as_real(run.pipeline) / (step_ms * 1e9);
   prediction.tflops = gpu_tflops * as_real(run.gpus);
   prediction.peak_share = gpu_tflops / run.device->peak_tflops(run.dtype).value();
+  prediction.step_interval_ms.low =
+      std::max(prediction.step_interval_ms.low, step_ms * std::min(1.0, prediction.peak_share));
   prediction.energy_j = timeline.energy_j;
   if (prediction.energy_j) prediction.power_w = 1e3 * *prediction.energy_j / step_ms;
   std::tie(prediction.compute_ms, prediction.host_wait_ms, prediction.communication_ms,
@@ -179,7 +181,7 @@ NetworkPrediction NetworkPlan::predict(const Software& software) const {
   prediction.busy_share = std::min(1.0, jobs * timeline.compute_ms / step_ms);
   prediction.memory_gb =
       memory_bytes(parts.first_token ? *parts.first_token : parts.step, *run.device) * 0x1p-30;
-  prediction.fits = prediction.memory_gb <= run.device->memory_gb;
+  prediction.fits = prediction.memory_gb * 0x1p30 <= run.device->usable_bytes();
   if (parts.decode) prediction.generation = parts.generate(software);
   return prediction;
 }
@@ -204,7 +206,7 @@ std::vector<LayerCost> NetworkPlan::layers(const Software& software) const {
 bool weights_fit(const workload::Workload& workload, const Run& run) {
   return workload.parameters() * weight_bytes_of(run) / as_real(run.tensor * run.pipeline) +
              kContextBytes <=
-         run.device->memory_bytes();
+         run.device->usable_bytes();
 }
 
 }  // namespace gemmcast::system

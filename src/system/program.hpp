@@ -31,8 +31,6 @@ struct Task {
   Gemm gemm{};
   bool is_backward = false;
   bool is_winograd = false;
-  /// Of a weight's usual bytes, what is left once it is quantised.
-  double weight_share = 1;
 
   // From the GEMM model.
   double gemm_ms = 0;

@@ -31,6 +31,7 @@ GemmCosts::GemmCosts(Predictor& predictor, const Run& run) : m_predictor(predict
   m_rates = {.bytes_per_ms = device.memory_gb_s * 1e6 / streaming.slowdown,
              .operations_per_ms = square.operations() /
                                   (computing.answer.prediction.runtime_ms * computing.slowdown),
+             .peak_operations_per_ms = device.peak_tflops(run.dtype).value() * 1e9,
              .vector_operations_per_ms = device.vector_fp32_tflops * 1e9,
              .cache_bytes = device.l2_bytes(),
              .streaming_w = streaming.power_w,
@@ -41,9 +42,10 @@ GemmCosts::GemmCosts(Predictor& predictor, const Run& run) : m_predictor(predict
 }
 
 const GemmCosts::Asked& GemmCosts::ask(const Gemm& gemm) {
-  const auto [place, is_new] = m_asked.try_emplace({gemm.m, gemm.n, gemm.k, gemm.batch,
-                                                    static_cast<std::int64_t>(gemm.dtype),
-                                                    static_cast<std::int64_t>(gemm.layout)});
+  const auto [place, is_new] = m_asked.try_emplace(
+      {gemm.m, gemm.n, gemm.k, gemm.batch, static_cast<std::int64_t>(gemm.dtype),
+       static_cast<std::int64_t>(gemm.layout),
+       gemm.weights ? 1 + static_cast<std::int64_t>(*gemm.weights) : 0});
   Asked& asked = place->second;
   if (!is_new) return asked;
   // A CPU's calibration is nearly all bursts, and its last-level cache holds a layer's activations.
@@ -79,13 +81,6 @@ const Prediction& GemmCosts::cost(Task& task) {
     time_ms *=
         overlapped(estimate.dram_ms * std::min(1.0, task.bytes / task.gemm.footprint_bytes())) /
         overlapped(estimate.dram_ms);
-  } else if (task.weight_share < 1) {
-    // It streams like a shallower GEMM, until the arithmetic shows.
-    Gemm shallow = gemm;
-    shallow.k = std::max<std::int64_t>(
-        64, std::llround(static_cast<double>(gemm.k) * task.weight_share / 64) * 64);
-    time_ms = std::min(time_ms, std::max(ask(shallow).answer.prediction.runtime_ms,
-                                         gemm.operations() / (0.9 * m_rates.operations_per_ms)));
   }
   task.gemm_ms = (time_ms + (repeats - 1) * std::max(time_ms - estimate.launch_ms, time_ms / 2)) *
                  asked.slowdown;
@@ -140,7 +135,7 @@ double task_ms(const Task& task, const Rates& rates, const StackConstants& c) {
                       : (task.kind == pointwise ? c.pointwise_cost : c.convolution_cost) *
                             (task.is_backward ? c.backward_convolution_cost : 1);
     if (task.is_winograd) cost *= c.winograd_cost;
-    if (task.weight_share < 1) cost *= c.dequantize_cost;
+    if (task.gemm.weights) cost *= c.dequantize_cost;
     return task.count * (task.gemm_ms * cost + pages_ms + (task.kernels - 1) * c.kernel_us * 1e-3);
   }
   const double overflow = 2 * task.working_bytes / rates.cache_bytes;
@@ -181,8 +176,12 @@ StepCost cost_of(const Program& program, const Rates& rates, const StackConstant
     bytes += task.count * task.bytes;
     host_ms += task.count * task.kernels * c.dispatch_us * 1e-3;
   }
+  // Winograd's savings and a fitted software's gains must not add up to more than the peak.
+  const double peak_ms = 1.0001 * program.operations / rates.peak_operations_per_ms;
+  cost.device_ms = std::max(cost.device_ms, peak_ms);
   cost.saturated_ms =
-      std::min(cost.device_ms, std::max(filled_ms, bytes / (rates.bytes_per_ms * c.stream_share)));
+      std::min(cost.device_ms,
+               std::max({filled_ms, peak_ms, bytes / (rates.bytes_per_ms * c.stream_share)}));
   // The host runs ahead of a GPU, and the slower sets the pace. A CPU does both in turn.
   const auto fourth = [](double value) { return value * value * value * value; };
   cost.total_ms = rates.is_cpu ? cost.device_ms + host_ms

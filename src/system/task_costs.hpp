@@ -10,6 +10,7 @@ namespace gemmcast::system {
 struct Rates {
   double bytes_per_ms = 0;
   double operations_per_ms = 0;
+  double peak_operations_per_ms = 0;
   double vector_operations_per_ms = 0;
   double cache_bytes = 0;
   /// Zero where power is unknown.
@@ -40,7 +41,7 @@ class GemmCosts {
   Predictor& m_predictor;
   const Run& m_run;
   Rates m_rates;
-  std::map<std::array<std::int64_t, 6>, Asked> m_asked;
+  std::map<std::array<std::int64_t, 7>, Asked> m_asked;
 };
 
 /// Of all of a task's instances.

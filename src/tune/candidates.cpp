@@ -205,8 +205,8 @@ std::string Candidate::description() const {
 }
 
 Query with_candidate(const Query& query, const Candidate& candidate) {
-  Query result{query.gemm,   query.device,        candidate.kernel,
-               query.regime, query.power_limit_w, query.sm_clock_mhz};
+  Query result = query;
+  result.kernel = candidate.kernel;
   for (const auto& [name, value] : query.kernel.parameters) {
     if (!candidate.kernel.parameter(name)) result.kernel.set_parameter(name, value);
   }

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 import sys
 
@@ -31,6 +32,9 @@ def assert_holds(now, then, line):
         assert len(now) == len(then), line
         for pair in zip(now, then, strict=True):
             assert_holds(*pair, line)
+    elif line.endswith("pred_energy_hi_j") and then is not None:
+        # Released intervals could pass what the power limit allows.
+        assert 0.8 * then < now <= 1.000001 * then, line
     else:
         assert now == (pytest.approx(then, rel=1e-6) if isinstance(then, float) else then), line
 
@@ -49,10 +53,14 @@ def test_every_command_keeps_its_json_keys(record, today):
 
 @pytest.mark.parametrize("kind", ["flags", "routes", "functions"])
 def test_names_are_still_offered(record, today, kind):
-    released = set(record[kind])
+    # ConstantOffsets is as long as kConstantCount, and programs name both.
+    released, offered = (
+        {re.sub(r"(physics::Constants, std::array<double), \d+ul", r"\1", name) for name in names}
+        for names in (record[kind], getattr(today, kind)())
+    )
     if "GEMMCAST_CUDA:BOOL=ON" not in (today.folder / "CMakeCache.txt").read_text():
         released = {name for name in released if not name.startswith("gemmcast::cuda::")}
-    assert released and not released - getattr(today, kind)()
+    assert released and not released - offered
 
 
 def test_the_python_package_keeps_its_names(record, today, package):

@@ -11,10 +11,15 @@ Rows Bench::read(const std::string& name) {
   // The public files have no x_flags, so what their authors say of their methods is added here.
   for (Measurement& row : rows) {
     row.has_lagging_power = name.starts_with("aiconfigurator");
+    row.is_graph_replay = name.starts_with("aiconfigurator");
     row.has_flushed_events = name.starts_with("autoheuristic");
     row.has_first_launch = name == "gpperf-tiled";
   }
   return keep(std::move(rows));
+}
+
+Rows Bench::read_file(const std::string& path) {
+  return keep(read_measurements(fmt::format("{}/{}", m_folder, path), m_catalogue));
 }
 
 Rows Bench::read_collectives() {

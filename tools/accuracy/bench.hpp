@@ -17,6 +17,8 @@ class Bench {
 
   /// The rows live as long as the bench.
   Rows read(const std::string& name);
+  /// By its path in the folder.
+  Rows read_file(const std::string& path);
   Rows keep(std::vector<Measurement> rows) { return all_of(m_files.emplace_back(std::move(rows))); }
   Rows read_collectives();
 

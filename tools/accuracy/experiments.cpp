@@ -6,6 +6,7 @@
 #include <set>
 
 #include "gemmcast/forest/random.hpp"
+#include "sources.hpp"
 
 namespace gemmcast::accuracy {
 namespace {
@@ -41,7 +42,10 @@ std::string Experiments::run() {
   test_new_devices(five_devices);
   test_published_splits();
   const std::string power_folds = test_power();
-  if (!m_bench.is_quick()) test_built_in_recipe();
+  if (!m_bench.is_quick()) {
+    test_quantised();
+    test_built_in_recipe();
+  }
   return fmt::format("{}\n{}\n\n{}\n\n### The paper, reproduced\n\n{}", markdown_table(m_figures),
                      power_folds, learners, reproduction);
 }
@@ -155,27 +159,32 @@ std::string Experiments::test_power() {
                      fmt::join(by_fold, ", "));
 }
 
+void Experiments::test_quantised() {
+  Contest contest;
+  const Rows rows = m_bench.read_file("operations/quantised-gemm.csv.gz");
+  contest.run(make_folds(rows, Split::weights, 0).at(1));
+  report("Quantised GEMMs, weight shapes held out: one test fold", contest);
+  add_detail(figures_by_device(contest));
+}
+
 void Experiments::test_built_in_recipe() {
-  Rows rows;
-  for (const char* name : {"aiconfigurator", "aiconfigurator-power", "apex", "autoheuristic-cublas",
-                           "autoheuristic-triton", "cookbook", "deepbench", "llmservingsim",
-                           "pipeweave", "power-cap", "vidur"}) {
-    for (const Measurement* row : m_bench.read(name)) {
-      if (row->query.kernel.family == kVendorFamily &&
-          physics::engine_of(row->query) == physics::Engine::tensor)
-        rows.push_back(row);
-    }
-  }
+  const Rows rows = where(all_gemms(m_bench), [](const Measurement& row) {
+    return row.query.kernel.family == kVendorFamily && !row.query.engine &&
+           physics::engine_of(row.query) == physics::Engine::tensor;
+  });
+  const auto without = [&](const auto& is_tested) {
+    const Fold fold = split_off(rows, is_tested);
+    return Fold{sample_for_training(fold.training), fold.test};
+  };
   for (const std::string source : {"vidur", "llmservingsim"}) {
     Contest contest;
-    contest.run(
-        split_off(rows, [&](const Measurement& row) { return row.source.starts_with(source); }));
+    contest.run(without([&](const Measurement& row) { return row.source == source; }));
     report(fmt::format("`cold` layers of real models: all of `{}` left out", source), contest);
     if (source != "vidur") add_detail(figures_by_device(contest));
   }
   Contest relatives;
-  relatives.run(split_off(rows, on_devices({"gb200", "h200-sxm", "rtx-a6000", "rtx-4090"})));
-  relatives.run(split_off(rows, on_devices({"b300", "h800-sxm", "rtx-3090"})));
+  relatives.run(without(on_devices({"gb200", "h200-sxm", "rtx-a6000", "rtx-4090"})));
+  relatives.run(without(on_devices({"b300", "h800-sxm", "rtx-3090"})));
   report("GPUs of known families, with no rows at all", relatives);
   add_detail(figures_by_device(relatives));
 }

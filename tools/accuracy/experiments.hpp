@@ -26,6 +26,7 @@ class Experiments {
   void test_new_devices(const Rows& rows);
   void test_published_splits();
   std::string test_power();
+  void test_quantised();
   void test_built_in_recipe();
 
   Bench& m_bench;

@@ -5,7 +5,10 @@
 #include <map>
 
 #include "figures.hpp"
+#include "gemmcast/forest/parallel.hpp"
 #include "gemmcast/forest/random.hpp"
+#include "learn/labs.hpp"
+#include "sources.hpp"
 
 namespace gemmcast::accuracy {
 namespace {
@@ -37,35 +40,99 @@ struct LabTally {
   }
 };
 
+/// Of the intervals, only those between labs, which are all that these rows use.
+Model train_without(const std::string& lab, const Rows& sample) {
+  const Rows rows = where(sample, [&](const Measurement& row) { return row.source != lab; });
+  const TrainOptions options{.calibrate_intervals = false};
+  Model model = train(rows, options).model;
+  learn::try_new_labs(all_of(learn::screen_by_lab(rows, learn::number_labs(rows)).rows), options,
+                      model);
+  return model;
+}
+
+struct LabResult {
+  std::string name;
+  Rows rows;
+  LabTally unseen{}, calibrated{}, one_device{};
+};
+
+void add_calibrated(LabTally& tally, const Model& base, Rows rows, std::uint64_t draw) {
+  constexpr std::ptrdiff_t kCalibrationRows = 32;
+  if (std::ssize(rows) < 2 * kCalibrationRows) return;
+  forest::Random(draw).shuffle(rows);
+  const auto rest = rows.begin() + kCalibrationRows;
+  LabTally own;
+  own.add(calibrate(base, {rows.begin(), rest}).model, {rest, rows.end()});
+  tally.add_mean(own);
+}
+
+void leave_out(LabResult& lab, const Rows& sample) {
+  const Model model = train_without(lab.name, sample);
+  lab.unseen.add(model, lab.rows);
+  add_calibrated(lab.calibrated, model, lab.rows, 0);
+  std::map<std::string, Rows> by_device;
+  for (const Measurement* row : lab.rows) by_device[row->query.device->name].push_back(row);
+  for (const auto& [device, rows] : by_device) add_calibrated(lab.one_device, model, rows, 1);
+}
+
+LabTally mean_over(const std::vector<LabResult>& labs, LabTally LabResult::*part) {
+  LabTally all;
+  for (const LabResult& lab : labs) {
+    if ((lab.*part).count > 0) all.add_mean(lab.*part);
+  }
+  return all;
+}
+
+/// What answering for a typical lab costs on the rows of the largest.
+std::string test_beside_other_labs(const Rows& all) {
+  const Rows vendor = where(all, [](const Measurement& row) {
+    return row.query.kernel.family == kVendorFamily && !row.query.engine;
+  });
+  Fold fold = split_off(vendor, [](const Measurement& row) { return row.is_graph_replay; });
+  const Fold own = make_folds(fold.test, Split::weights, 0).at(1);
+  std::ranges::copy(own.training, std::back_inserter(fold.training));
+  TrainOptions options = usual_options();
+  options.calibrate_intervals = false;
+  const Score found =
+      score(outcomes_of(train(fold.training, options).model, own.test), Target::runtime).value();
+  return fmt::format(
+      "| `aiconfigurator` beside all other labs, a fifth of its weight shapes held out | {} | "
+      "**{:.1f}%** | | |\n",
+      found.rows, found.mean_error_pct);
+}
+
 }  // namespace
 
 std::string test_labs(Bench& bench) {
-  constexpr std::ptrdiff_t kCalibrationRows = 32;
-  std::map<std::string, Rows> labs;
-  for (const Measurement* row :
-       bench.keep(read_measurements(bench.folder() + "/labs/gemm.csv.gz", bench.catalogue())))
-    labs[row->source].push_back(row);
-  LabTally unseen;
-  LabTally calibrated;
-  std::string details;
-  for (auto& [name, rows] : labs) {
+  std::map<std::string, Rows> by_name;
+  for (const Measurement* row : bench.read_file("labs/gemm.csv.gz"))
+    by_name[row->source].push_back(row);
+  std::vector<LabResult> labs;
+  LabTally seen;
+  for (const auto& [name, rows] : by_name) {
+    labs.push_back({name, rows});
     LabTally own;
     own.add(built_in_model(), rows);
-    unseen.add_mean(own);
-    details += own.line("… `" + name + "`");
-    if (std::ssize(rows) < 2 * kCalibrationRows) continue;
-    forest::Random(0).shuffle(rows);
-    const auto rest = rows.begin() + kCalibrationRows;
-    own = {};
-    own.add(calibrate(built_in_model(), {rows.begin(), rest}, usual_options()).model,
-            {rest, rows.end()});
-    calibrated.add_mean(own);
+    seen.add_mean(own);
   }
-  return "| Test | Rows | Mean error | In 90% interval | Interval's top over its bottom "
-         "|\n|---|--:|--:|--:|--:|\n" +
-         unseen.line(fmt::format("{} labs that the model never saw", unseen.count)) + details +
-         calibrated.line(
-             fmt::format("The {} with 64 rows or more, after `calibrate` on 32", calibrated.count));
+  std::string text =
+      "| Test | Rows | Mean error | In 90% interval | Interval's top over its bottom |\n"
+      "|---|--:|--:|--:|--:|\n";
+  if (!bench.is_quick()) {
+    const Rows all = all_gemms(bench);
+    const Rows sample = sample_for_training(all);
+    forest::parallel_for(labs.size(), forest::available_threads(),
+                         [&](std::size_t index) { leave_out(labs[index], sample); });
+    text += mean_over(labs, &LabResult::unseen)
+                .line(fmt::format("Each of {} labs left out", labs.size()));
+    for (const LabResult& lab : labs) text += lab.unseen.line("… `" + lab.name + "`");
+    const LabTally calibrated = mean_over(labs, &LabResult::calibrated);
+    text += calibrated.line(
+        fmt::format("The {} with 64 rows or more, after `calibrate` on 32", calibrated.count));
+    text += mean_over(labs, &LabResult::one_device).line("… on 32 for each device that has 64");
+    text += test_beside_other_labs(all);
+  }
+  return text + seen.line("For comparison, the built-in model, which has seen these labs");
 }
 
 }  // namespace gemmcast::accuracy

@@ -5,15 +5,14 @@
 
 #include <cstdio>
 #include <exception>
-#include <filesystem>
 #include <functional>
 #include <map>
-#include <set>
 
 #include "collectives.hpp"
 #include "experiments.hpp"
 #include "labs.hpp"
 #include "networks.hpp"
+#include "sources.hpp"
 #include "tuning.hpp"
 
 namespace gemmcast::accuracy {
@@ -24,20 +23,6 @@ std::string built_in_bytes(const Rows& rows) {
   Model model = train(rows, usual_options()).model;
   model.history = nullptr;
   return serialize_model(model);
-}
-
-Rows all_gemms(Bench& bench) {
-  // The order of the files decides the samples.
-  std::set<std::string> files;
-  for (const auto& file : std::filesystem::directory_iterator(bench.folder() + "/gemm"))
-    files.insert(file.path().filename());
-  Rows rows;
-  for (const std::string& file : files) {
-    // Repeats time the same shapes under other software, and serve only to gauge the noise.
-    if (file.ends_with(".csv.gz") && file.find("-repeat") == std::string::npos)
-      std::ranges::copy(bench.read(file.substr(0, file.find('.'))), std::back_inserter(rows));
-  }
-  return rows;
 }
 
 int run(std::span<char* const> words) {

@@ -24,6 +24,15 @@ struct TileSizes {
   bool is_one_edge = false;
 };
 
+/// How a GEMM is stored, run and timed: the measurement file's optional columns.
+struct GemmConditions {
+  std::optional<Weights> weights{};
+  std::optional<Accumulator> accumulator{};
+  std::optional<Timer> timer{};
+  std::optional<OperandValues> operands{};
+  std::optional<ServingEngine> engine{};
+};
+
 /// How an operation is run. With a file, these fill the columns and cells that it lacks.
 struct QuerySettings {
   /// A name, a device file, `host` or `cuda:N`.
@@ -39,6 +48,7 @@ struct QuerySettings {
   std::optional<double> power_limit_w{}, clock_mhz{};
   /// For an operation other than a GEMM: `op` and its columns.
   Cells operation{};
+  GemmConditions conditions{};
 };
 
 /// A shape, or the path of a table or log of shapes.
@@ -160,6 +170,8 @@ struct CompareRequest {
   Prices hourly_usd{}, purchase_usd{};
   std::optional<double> usd_per_kwh{};
   double years = 3;
+  /// For a shape.
+  GemmConditions conditions{};
 };
 
 /// Seconds from a power log's start, or times as the log writes them.

@@ -10,6 +10,18 @@
 
 namespace gemmcast {
 
+/// Voltage against the clock, where 1 is an HBM chip's top voltage. It is flat up to a knee.
+struct VoltageCurve {
+  /// As a share of the top clock.
+  double knee = 0.62;
+  double lowest = 0.72;
+  double top = 1;
+  /// From 0 for a straight rise to 1 for a parabola.
+  double bend = 0;
+
+  bool operator==(const VoltageCurve&) const = default;
+};
+
 /// What all devices of one compute capability share.
 struct Architecture {
   std::string compute_capability;
@@ -36,6 +48,7 @@ struct Architecture {
   bool is_cpu = false;
   /// 86 for compute capability 8.6; 0 for a device that is not NVIDIA's.
   int sm_version = 0;
+  VoltageCurve voltage{};
 
   bool operator==(const Architecture&) const = default;
 };
@@ -62,6 +75,9 @@ struct Device {
   double vector_fp32_tflops = 0;
   /// Everything that was stated about the device, origins and notes included.
   DeviceFields fields;
+  /// The clock that its boards reach unaided, over `boost_mhz`. GeForce boards pass their nominal
+  /// one.
+  double boost_headroom = 1;
 
   [[nodiscard]] std::optional<double> peak_tflops(Dtype dtype) const {
     return peaks_tflops[static_cast<std::size_t>(dtype)];
@@ -71,6 +87,8 @@ struct Device {
   [[nodiscard]] double l2_bytes() const { return l2_mib * 0x1p20; }
   /// Makers count memory in binary gigabytes.
   [[nodiscard]] double memory_bytes() const { return memory_gb * 0x1p30; }
+  /// The driver keeps a little: a board that is sold as 80 GB holds 79.6 GiB.
+  [[nodiscard]] double usable_bytes() const { return 0.995 * memory_bytes(); }
 };
 
 }  // namespace gemmcast

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,20 @@ enum class Regime : std::uint8_t { burst, sustained, cold, call };
 /// What A and B hold. Constant operands switch fewer transistors, and so draw less power.
 enum class OperandValues : std::uint8_t { random, constant };
 
+/// How a time is read. See docs/files.md.
+enum class Timer : std::uint8_t { profiler, events, loop, host };
+
+/// How B is stored. The `_block` and `mx` formats have a scale for each block of elements.
+enum class Weights : std::uint8_t { bf16, fp16, fp8, fp8_block, fp4, mxfp4, int8, int4 };
+
+/// The type in which products are summed.
+enum class Accumulator : std::uint8_t { fp32, fp16 };
+
+/// The inference engine whose kernels and dispatch run an operation.
+enum class ServingEngine : std::uint8_t { vllm, sglang, trtllm };
+inline constexpr std::array kServingEngines{ServingEngine::vllm, ServingEngine::sglang,
+                                            ServingEngine::trtllm};
+
 /// C[m,n] = alpha * A[m,k] * B[k,n] + beta * C, `batch` times.
 struct Gemm {
   std::int64_t m = 1;
@@ -30,10 +45,17 @@ struct Gemm {
   Layout layout = Layout::tn;
   double alpha = 1;
   double beta = 0;
+  /// Empty means as the dtype, which stays the arithmetic's type.
+  std::optional<Weights> weights{};
+  Accumulator accumulator = Accumulator::fp32;
 
   bool operator==(const Gemm&) const = default;
 
   [[nodiscard]] double operations() const;
+  /// One element of B, with its share of the scales.
+  [[nodiscard]] double weight_bytes() const;
+  /// B is stored otherwise than A, so other kernels run than the dtype's plain ones.
+  [[nodiscard]] bool has_quantised_weights() const;
   [[nodiscard]] double a_bytes() const;
   [[nodiscard]] double b_bytes() const;
   [[nodiscard]] double c_bytes() const;
@@ -56,6 +78,10 @@ std::string_view to_string(Dtype dtype);
 std::string_view to_string(Layout layout);
 std::string_view to_string(Regime regime);
 std::string_view to_string(OperandValues values);
+std::string_view to_string(Timer timer);
+std::string_view to_string(Weights weights);
+std::string_view to_string(Accumulator accumulator);
+std::string_view to_string(ServingEngine engine);
 /// `MxNxK`.
 std::string shape_text(const Gemm& gemm);
 
@@ -64,10 +90,15 @@ Dtype parse_dtype(std::string_view text);
 Layout parse_layout(std::string_view text);
 Regime parse_regime(std::string_view text);
 OperandValues parse_operand_values(std::string_view text);
+Timer parse_timer(std::string_view text);
+Weights parse_weights(std::string_view text);
+Accumulator parse_accumulator(std::string_view text);
+ServingEngine parse_serving_engine(std::string_view text);
 /// Reads `MxNxK`; the other fields keep their defaults.
 Gemm parse_shape(std::string_view text);
 
-/// Throws InputError for a size below 1, or matrices whose bytes overflow 64 bits.
+/// Throws InputError for a size below 1, matrices whose bytes overflow 64 bits, or weights that are
+/// wider than the dtype.
 void validate(const Gemm& gemm);
 
 }  // namespace gemmcast

@@ -36,6 +36,8 @@ struct Measurement {
   bool has_flushed_events = false;
   /// The time holds the milliseconds of a process's first launch.
   bool has_first_launch = false;
+  /// Replayed from a CUDA graph, so that little of the time can be its lab's own.
+  bool is_graph_replay = false;
 
   /// `file:line`, for messages.
   [[nodiscard]] std::string location() const {

@@ -21,10 +21,15 @@ struct Query {
   std::optional<double> power_limit_w{};
   /// A requested core clock. It yields to the power limit.
   std::optional<double> sm_clock_mhz{};
-  /// Only measuring heeds this. Models answer for random operands.
   OperandValues operands = OperandValues::random;
   /// Takes the place of the GEMM. A Session reads one from a request or a table.
   std::shared_ptr<const Operation> operation{};
+  /// Empty means the regime's usual one.
+  std::optional<Timer> timer{};
+  /// Empty means any, and the interval then spans those that were measured.
+  std::optional<ServingEngine> engine{};
+  /// 0 is a typical lab. Training numbers the labs of its rows, to tell their habits apart.
+  std::uint32_t lab = 0;
 
   [[nodiscard]] double limit_w() const { return power_limit_w.value_or(device->tdp_w); }
   [[nodiscard]] double clock_mhz() const { return sm_clock_mhz.value_or(device->boost_mhz); }
@@ -32,6 +37,15 @@ struct Query {
 
 /// Throws InputError for bad sizes, a dtype that the device lacks, or an impossible limit or clock.
 void validate(const Query& query);
+
+/// `loop` for a burst or a sustained run, `profiler` for a cold one, and `events` for a call.
+Timer usual_timer(Regime regime);
+inline Timer timer_of(const Query& query) {
+  return query.timer.value_or(usual_timer(query.regime));
+}
+
+/// The device's nominal rate for the query's dtype and accumulator, which it must support.
+double peak_tflops(const Query& query);
 
 /// fp16 on a GPU, and fp32 on a CPU.
 Dtype usual_dtype(const Device& device);

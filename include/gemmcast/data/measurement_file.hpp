@@ -67,6 +67,7 @@ class QueryReader {
   const std::shared_ptr<const Device>& device_named(std::string_view name);
   void read_kernel(Query& query);
   void read_layouts(Gemm& gemm) const;
+  void read_conditions(Query& query);
 
   const TableReader& m_table;
   const Catalogue& m_catalogue;
@@ -76,6 +77,13 @@ class QueryReader {
       m_device_spec, m_c_layout, m_trans_a, m_trans_b;
   bool m_may_hold_operations = false;
   std::vector<std::size_t> m_parameters;
+  /// A column such as `timer`, and whether a cell of it has been reported as something else.
+  struct ConditionColumn {
+    std::size_t column;
+    void (*set)(Query&, std::string_view);
+    bool was_reported = false;
+  };
+  std::vector<ConditionColumn> m_conditions;
   std::map<std::string, std::shared_ptr<const Device>, std::less<>> m_devices;
   std::string m_last_label;
   KernelLabel m_last_decoded;

@@ -11,6 +11,11 @@
 
 namespace gemmcast::measure {
 
+/// A call is timed by the host's clock, and all else over many launches.
+inline Timer protocol_timer(Regime regime) {
+  return regime == Regime::call ? Timer::host : Timer::loop;
+}
+
 class OperandSource;
 
 struct ProtocolOptions {

@@ -57,6 +57,7 @@ struct PaperModel {
 struct TileReference {
   DeviceFields device;
   Regime regime = Regime::burst;
+  std::optional<Timer> timer{};
 };
 
 /// Everything that was learnt. An empty model is the physical model alone.

@@ -66,10 +66,34 @@ struct Constants {
   double dram_pj_per_byte;
   double limit_overshoot;    ///< How far a short run can pass the limit before the clock falls.
   double limit_response_ms;  ///< The kernel time at which half of that overshoot is gone.
+
+  // Models of format 1 have these switched off, so each must do nothing at 0.
+  double timer_us;                 ///< What the timer, and a call's dispatch, add to the launch.
+  double dispatch_us;              ///< The host's time for a launch, which a loop cannot outrun.
+  double boost_share;              ///< Of the headroom above the nominal clock, what a GEMM gets.
+  double narrow_kernel_cost;       ///< For a kernel built for 2-byte accesses, on aligned operands.
+  double widening_cost;            ///< Converting narrow weights, against the arithmetic on them.
+  double block_scale_cost;         ///< Rescaling the sums after each block along k.
+  double constant_operand_saving;  ///< The share of the energy that only changing bits draw.
+  double bf16_saving;              ///< What its shorter significand saves of fp16's energy.
+  double leakage_share;            ///< What the top voltage adds to the idle power.
+
+  double time_scale;   ///< A lab's times over a typical lab's, beyond what the others explain.
+  double power_scale;  ///< What its meter reads, over what is drawn.
 };
 
 /// What a constant belongs to. This decides which rows may teach it.
-enum class ConstantKind : std::uint8_t { timing_method, kernel, memory, power, scaling_law };
+enum class ConstantKind : std::uint8_t {
+  timing_method,
+  kernel,
+  memory,
+  power,
+  scaling_law,
+  /// Only a lab moves it: a typical lab keeps the starting value.
+  habit,
+  /// It belongs to a timer and to the lab that uses it, whatever the device.
+  timer,
+};
 
 struct ConstantInfo {
   std::string_view name;

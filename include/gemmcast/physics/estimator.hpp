@@ -23,6 +23,8 @@ struct Estimate {
   double dram_bytes = 0;
   Schedule schedule{};
   Bound bound = Bound::launch;
+  /// Of the runtime, what the timer and the wait for the host add.
+  double overhead_ms = 0;
 };
 
 /// The physical model for one device, dtype, regime and kind of kernel. See docs/model.md.

@@ -157,7 +157,7 @@ class Collectives final : public learn::Family {
                 : pair.is_nvlink ? "nvlink"
                 : pair.is_staged ? "host"
                                  : "pcie",
-        .variant = collective.name(),
+        .variant = std::string(collective.name()),
         .kernels = collective.link + (spans_nodes ? "+network" : ""),
         .size_class = fmt::format("{}/{}", exchange.local_gpus(), std::min(exchange.nodes(), 2.0)),
         .error_pool = "collective"};

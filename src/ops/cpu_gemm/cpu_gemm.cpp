@@ -29,7 +29,7 @@ class CpuGemm final : public AnyGemm {
 
   [[nodiscard]] const std::vector<learn::Constant>& constants() const override {
     static const std::vector<learn::Constant> all =
-        learn::constants_of(physics::cpu_constant_infos(), "shared_cache_share");
+        learn::constants_of(physics::cpu_constant_infos(), {{"shared_cache_share", 1.7}});
     return all;
   }
 

@@ -90,7 +90,7 @@ void describe_gemm(const Query& query, const physics::Estimate& estimate,
   const double sms = device.sm_count;
   const double operations = gemm.operations();
   const double bytes = gemm.compulsory_bytes();
-  const double peak_per_ms = device.peak_tflops(gemm.dtype).value() * 1e9;
+  const double peak_per_ms = peak_tflops(query) * 1e9;
   const double bytes_per_ms = device.memory_gb_s * 1e6;
   const double l2_bytes = device.l2_bytes() / device.architecture.l2_partitions;
   const physics::Alignment access = physics::alignment_of(gemm, 4096);
@@ -159,7 +159,7 @@ void describe_gemm(const Query& query, const physics::Estimate& estimate,
                              gemm.b_is_row_major() ? 1.0 : 0.0,
                              gemm.beta != 0 ? 1.0 : 0.0,
                              static_cast<double>(query.regime),
-                             element_bytes(gemm.dtype),
+                             (element_bytes(gemm.dtype) + gemm.weight_bytes()) / 2,
                              query.clock_mhz() / device.boost_mhz,
                              peak_per_ms / bytes_per_ms,
                              device.architecture.has_async_pipeline ? 1.0 : 0.0,

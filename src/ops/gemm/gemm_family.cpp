@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "features.hpp"
+#include "orderings.hpp"
 #include "tile_transfer.hpp"
 
 namespace gemmcast::ops {
@@ -14,35 +15,47 @@ float doublings(Number value) {
 }
 
 /// fp16 and bf16 run the same kernels, so they share rows wherever they share a rate.
-std::string_view dtype_class(const Query& query) {
+std::string variant_of(const Query& query) {
   const Device& device = *query.device;
-  const bool is_like_fp16 = query.gemm.dtype == Dtype::bf16 &&
+  const Gemm& gemm = query.gemm;
+  const bool is_like_fp16 = gemm.dtype == Dtype::bf16 &&
                             device.peak_tflops(Dtype::bf16) == device.peak_tflops(Dtype::fp16);
-  return to_string(is_like_fp16 ? Dtype::fp16 : query.gemm.dtype);
+  std::string variant(to_string(is_like_fp16 ? Dtype::fp16 : gemm.dtype));
+  // Weights of one width are widened by much the same kernels, whatever their format.
+  if (gemm.has_quantised_weights()) {
+    variant += gemm.weight_bytes() > element_bytes(gemm.dtype) ? "+blocks"
+               : gemm.weight_bytes() < 1                       ? "+w4"
+                                                               : "+w8";
+  }
+  if (peak_tflops(query) != device.peak_tflops(gemm.dtype)) variant += "+half-sums";
+  return variant;
 }
 
 class GpuPhysics final : public learn::Physics {
  public:
   GpuPhysics(const Query& like, const physics::Constants& constants)
-      : m_estimator(like, constants) {}
+      : m_estimator(like, constants), m_timer_ms(constants.timer_us * 1e-3) {}
 
   [[nodiscard]] physics::Estimate estimate(const Query& query) const override {
     return m_estimator.estimate(query);
   }
 
-  /// Features are taken at the default limit and clock, so that only physics answers for a change
-  /// in those, and a lower limit can never come out quicker.
+  /// Features are taken at the default limit, clock, operands and timer, so that only physics
+  /// answers for a change in those, and a lower limit can never come out quicker.
   void describe(const Query& query, const physics::Estimate& estimate,
                 std::span<float> features) const override {
-    if (query.limit_w() == query.device->tdp_w && query.clock_mhz() == query.device->boost_mhz)
-      return describe_gemm(query, estimate, features);
-    describe_gemm(query,
-                  m_estimator.estimate({query.gemm, query.device, query.kernel, query.regime}),
-                  features);
+    const bool is_usual = query.limit_w() == query.device->tdp_w && !query.sm_clock_mhz &&
+                          query.operands == OperandValues::random;
+    physics::Estimate usual =
+        is_usual ? estimate
+                 : m_estimator.estimate({query.gemm, query.device, query.kernel, query.regime});
+    usual.runtime_ms = std::max(usual.runtime_ms - m_timer_ms, usual.runtime_ms / 10);
+    describe_gemm(query, usual, features);
   }
 
  private:
   physics::Estimator m_estimator;
+  double m_timer_ms;
 };
 
 class GpuGemm final : public AnyGemm {
@@ -50,8 +63,10 @@ class GpuGemm final : public AnyGemm {
   [[nodiscard]] std::string_view key_prefix() const override { return ""; }
 
   [[nodiscard]] const std::vector<learn::Constant>& constants() const override {
-    static const std::vector<learn::Constant> all =
-        learn::constants_of(physics::constant_infos(), "l2_resident_share");
+    // The edge between a cache's hits and misses moves sixfold between a loop over one set of
+    // operands and a loop over six. A host takes from one to hundreds of microseconds for a launch.
+    static const std::vector<learn::Constant> all = learn::constants_of(
+        physics::constant_infos(), {{"l2_resident_share", 1.7}, {"dispatch_us", 6}});
     return all;
   }
 
@@ -61,9 +76,15 @@ class GpuGemm final : public AnyGemm {
         like, physics::shifted(physics::starting_constants(like), offsets));
   }
 
+  [[nodiscard]] learn::Traits traits(const Query& query) const override {
+    learn::Traits traits = AnyGemm::traits(query);
+    traits.is_pooled_over_labs = query.kernel.family == kVendorFamily;
+    return traits;
+  }
+
   [[nodiscard]] std::unique_ptr<learn::Corrector> corrector(const Model& model,
                                                             const Query& like) const override {
-    return gemm_corrector(model, like);
+    return ordered_corrector(model, like);
   }
 
   void finish_training(Model& model, const Rows& rows) const override {
@@ -82,7 +103,7 @@ double AnyGemm::operations(const Query& query) const { return query.gemm.operati
 learn::Traits AnyGemm::traits(const Query& query) const {
   const Kernel& kernel = query.kernel;
   return {.unit = physics::engine_of(query) == physics::Engine::tensor ? "tensor" : "vector",
-          .variant = dtype_class(query),
+          .variant = variant_of(query),
           .kernels = kernel.family,
           .size_class = query.gemm.batch > 1 ? "batched" : "single",
           .error_pool = kernel.family == kVendorFamily ? "vendor" : "other",
@@ -93,22 +114,23 @@ learn::Traits AnyGemm::traits(const Query& query) const {
           .is_rewritten_for_each_architecture = kernel.family == "cutlass"};
 }
 
-bool AnyGemm::same_context(const Query& left, const Query& right) const {
-  return left.gemm.dtype == right.gemm.dtype && left.regime == right.regime &&
+bool AnyGemm::same_traits(const Query& left, const Query& right) const {
+  return left.gemm.dtype == right.gemm.dtype && left.gemm.weights == right.gemm.weights &&
+         left.gemm.accumulator == right.gemm.accumulator &&
          (left.gemm.batch > 1) == (right.gemm.batch > 1) &&
          left.kernel.simt_only == right.kernel.simt_only &&
          left.kernel.thread_per_output == right.kernel.thread_per_output &&
          left.kernel.family == right.kernel.family;
 }
 
-std::string AnyGemm::context_key(const Query& query) const {
-  std::string key = query.device->name;
-  key += {'\n',
-          static_cast<char>(query.gemm.dtype),
-          static_cast<char>(query.regime),
-          static_cast<char>(query.gemm.batch > 1),
-          static_cast<char>(query.kernel.simt_only),
-          static_cast<char>(query.kernel.thread_per_output)};
+std::string AnyGemm::traits_key(const Query& query) const {
+  std::string key{
+      static_cast<char>(query.gemm.dtype),
+      static_cast<char>(query.gemm.weights ? 1 + static_cast<int>(*query.gemm.weights) : 0),
+      static_cast<char>(query.gemm.accumulator),
+      static_cast<char>(query.gemm.batch > 1),
+      static_cast<char>(query.kernel.simt_only),
+      static_cast<char>(query.kernel.thread_per_output)};
   return key += query.kernel.family;
 }
 

@@ -11,8 +11,8 @@ class AnyGemm : public learn::Family {
   [[nodiscard]] double least_ms(const Query& query) const override;
   [[nodiscard]] double operations(const Query& query) const override;
   [[nodiscard]] learn::Traits traits(const Query& query) const override;
-  [[nodiscard]] std::string context_key(const Query& query) const override;
-  [[nodiscard]] bool same_context(const Query& left, const Query& right) const override;
+  [[nodiscard]] std::string traits_key(const Query& query) const override;
+  [[nodiscard]] bool same_traits(const Query& left, const Query& right) const override;
   [[nodiscard]] Position position_of(const Query& query) const override;
   [[nodiscard]] learn::Sizes sizes(const Query& query) const override;
 };

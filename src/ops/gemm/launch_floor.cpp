@@ -12,10 +12,12 @@ LaunchFloor::LaunchFloor(const Query& like, const learn::Physics& estimator,
                          const std::function<double(const Query&)>& corrected_ms) {
   // Only what the whole context shares, so that the floor does not depend on which query came
   // first.
-  Query probe{
-      .gemm = {.batch = std::min<std::int64_t>(like.gemm.batch, 2), .dtype = like.gemm.dtype},
-      .device = like.device,
-      .regime = like.regime};
+  Query probe{.gemm = {.batch = std::min<std::int64_t>(like.gemm.batch, 2),
+                       .dtype = like.gemm.dtype,
+                       .weights = like.gemm.weights,
+                       .accumulator = like.gemm.accumulator},
+              .device = like.device,
+              .regime = like.regime};
   probe.kernel = {.family = like.kernel.family,
                   .simt_only = like.kernel.simt_only,
                   .thread_per_output = like.kernel.thread_per_output,
@@ -36,6 +38,8 @@ LaunchFloor::LaunchFloor(const Query& like, const learn::Physics& estimator,
 
 double LaunchFloor::apply(double runtime_ms, const Query& query,
                           const physics::Estimate& estimate) const {
+  // An engine's dispatch takes another path, and another time, from shape to shape.
+  if (query.engine) return runtime_ms;
   const double least_ms = m_floor_ms + m_rise_ms_per_doubling * std::log2(query.gemm.operations());
   // The band is as wide as 64 times the work raises it, and opens quickly once work shows.
   const double work_ms = std::max(0.0, estimate.runtime_ms - m_empty_ms);

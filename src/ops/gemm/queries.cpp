@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "data/conditions.hpp"
 #include "gemmcast/data/catalogue.hpp"
 #include "gemmcast/forest/random.hpp"
 #include "gemmcast/model/predictor.hpp"
@@ -38,6 +39,10 @@ std::uint64_t query_fingerprint(const Query& query) {
   for (const auto& [name, value] : kernel.parameters) {
     add(Random::stream_of(name));
     add(std::bit_cast<std::uint64_t>(value));
+  }
+  for (const Condition& condition : conditions()) {
+    if (const std::string_view text = condition.text(query); !text.empty())
+      add(Random::stream_of(text));
   }
   if (!query.operation) return print;
   for (const auto& [name, cell] : query.operation->cells())

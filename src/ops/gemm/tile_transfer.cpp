@@ -44,15 +44,11 @@ bool starts_new_problem(std::span<const Query* const> queries, std::size_t at) {
          query.sm_clock_mhz != last.sm_clock_mhz;
 }
 
-Query without_tile(const Query& query, const Kernel& like) {
-  return {query.gemm,
-          query.device,
-          {.family = like.family,
-           .simt_only = like.simt_only,
-           .thread_per_output = like.thread_per_output},
-          query.regime,
-          query.power_limit_w,
-          query.sm_clock_mhz};
+Query without_tile(Query query, const Kernel& like) {
+  query.kernel = {.family = like.family,
+                  .simt_only = like.simt_only,
+                  .thread_per_output = like.thread_per_output};
+  return query;
 }
 
 /// The query as its chip's sweep would have run it. Empty where there is none, where that is the
@@ -60,9 +56,11 @@ Query without_tile(const Query& query, const Kernel& like) {
 std::optional<Query> as_in_tile_reference(const Model& model, const Query& query) {
   const auto found = model.tile_references.find(scope_key(Scope::chip, query));
   if (found == model.tile_references.end()) return std::nullopt;
-  const Query reference{query.gemm,
-                        std::make_shared<const Device>(make_device(found->second.device)),
-                        query.kernel, found->second.regime};
+  const Query reference{.gemm = query.gemm,
+                        .device = std::make_shared<const Device>(make_device(found->second.device)),
+                        .kernel = query.kernel,
+                        .regime = found->second.regime,
+                        .timer = found->second.timer};
   const bool has_own_rows = model.coverage.contains(coverage_key(
       Target::runtime, reference.device->name == query.device->name ? Scope::series : Scope::device,
       query));
@@ -169,7 +167,7 @@ void record_tile_references(Model& model, const Rows& rows) {
         !find_tile_sweeps(rows, context))
       continue;
     most_rows[key] = context.size();
-    model.tile_references[key] = {like.device->fields, like.regime};
+    model.tile_references[key] = {like.device->fields, like.regime, like.timer};
   }
 }
 

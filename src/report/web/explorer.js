@@ -50,7 +50,7 @@ function addFigures(answer, notes) {
 }
 
 async function gemmView(fields) {
-  const problem = "m n k device dtype layout regime power-limit";
+  const problem = "m n k device dtype layout regime timer weights power-limit";
   const prediction = await ask("predict", only(fields, `${problem} kernel tile`));
   const tuning = only(fields, fields.kernel === "vendor" ? problem : `${problem} kernel`);
   const [charts, ranking, advice] = await Promise.all([
