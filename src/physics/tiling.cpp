@@ -21,7 +21,8 @@ constexpr auto kTensorTiles = std::to_array<Edges>({{128, 128},
                                                     {16, 32}});
 constexpr auto kVectorTiles = std::to_array<Edges>(
     {{128, 128}, {128, 64}, {64, 128}, {64, 64}, {128, 32}, {32, 128}, {32, 32}, {4, 64}, {64, 4}});
-// Only fp64 units are so few that padding one row to four would outlast reading the matrix.
+// Padding one row to four would outlast reading the matrix only on fp64 units, which are so few, or
+// where the weights are narrow.
 constexpr auto kOneLineTiles = std::to_array<Edges>({{1, 128}, {128, 1}});
 // The size that the paper finds best for its kernel.
 constexpr auto kThreadPerOutputTiles = std::to_array<Edges>({{16, 16}});
@@ -185,7 +186,8 @@ Scheduler::Scheduler(const Query& like, const Constants& constants)
                                     : std::span<const Edges>(kVectorTiles);
   for (const auto& [m, n] : shapes)
     m_library_tiles.push_back(timed(make_tile(plain, m_engine, m, n)));
-  if (like.gemm.dtype != Dtype::fp64) return;
+  const bool widens = m_engine == Engine::vector && like.gemm.has_quantised_weights();
+  if (like.gemm.dtype != Dtype::fp64 && !widens) return;
   for (const auto& [m, n] : kOneLineTiles)
     m_library_tiles.push_back(timed(make_tile(plain, m_engine, m, n)));
 }

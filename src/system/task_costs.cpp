@@ -8,6 +8,17 @@ namespace {
 
 bool runs_gemm(const Task& task) { return task.kind <= Task::Kind::convolution; }
 
+/// The measured kernels for narrow weights are general ones. For a few rows, servers have others
+/// that only stream the weights, as a plain GEMM of as many bytes does.
+Gemm as_streamed(Gemm gemm) {
+  if (!gemm.has_quantised_weights() || gemm.m > 8) return gemm;
+  const double depth =
+      static_cast<double>(gemm.k) * gemm.weight_bytes() / element_bytes(gemm.dtype);
+  gemm.k = 8 * static_cast<std::int64_t>(std::ceil(depth / 8));
+  gemm.weights.reset();
+  return gemm;
+}
+
 /// The weakest basis that is needed to cover three quarters of the time.
 Basis prevailing(const std::array<double, 3>& time_ms) {
   const double most_ms = 0.75 * (time_ms[0] + time_ms[1] + time_ms[2]);
@@ -70,7 +81,9 @@ const Prediction& GemmCosts::cost(Task& task) {
   for (std::int64_t* size : {&gemm.m, &gemm.k})
     *size = std::min(*size, m_rates.is_cpu ? kLongest / 16 : kLongest);
   const double repeats = task.gemm.operations() / gemm.operations();
-  const Asked& asked = ask(gemm);
+  const Asked& asked = std::min(ask(gemm), ask(as_streamed(gemm)), [](auto& left, auto& right) {
+    return left.answer.prediction.runtime_ms < right.answer.prediction.runtime_ms;
+  });
   const physics::Estimate& estimate = asked.answer.estimate;
   double time_ms = asked.answer.prediction.runtime_ms;
   if (task.kind == Task::Kind::convolution) {
