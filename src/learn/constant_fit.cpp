@@ -215,6 +215,9 @@ class ConstantFitter {
 
   void place_edges(Series& series, Unknowns& unknowns) const {
     constexpr double kStride = 0.4;
+    // A user's own kernel may be of any speed, and an edge would take the blame for a slow one.
+    const Query& like = series.queries.front();
+    if (m_options.device_only && !family_of(like).traits(like).is_library) return;
     const auto scope = static_cast<std::size_t>(series.own_scope);
     series.linearise(Vector::Zero());
     Vector placed = Vector::Zero();
