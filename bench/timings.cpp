@@ -106,8 +106,9 @@ void time_boosted(const Dataset& training, const Dataset& test, int trees, int d
 
 /// Whole predictions from the built-in model, one call at a time.
 void time_predictions(const std::string& path) {
-  const gemmcast::Catalogue catalogue;
-  const auto rows = gemmcast::read_measurements(path, catalogue);
+  gemmcast::Session session;
+  const auto rows =
+      gemmcast::read_measurements(path, session.catalogue(), session.read_options({}));
   gemmcast::Predictor predictor(gemmcast::built_in_model());
   double total_ms = 0;
   const double seconds = best_seconds(3, [&] {

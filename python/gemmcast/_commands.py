@@ -129,12 +129,12 @@ def network(
 
 
 def compare(
-    subject: Workload | tuple[int, int, int],
+    subject: Workload | tuple[int, int, int] = "",
     *,
     device: str | Sequence[Path],
     model: Model | Path | None = None,
     **options: object,
 ) -> Rows[Row]:
-    """A shape or a network on several devices. `price` is a dictionary, in USD an hour."""
+    """A shape, a network or an `op=` on several devices. `price` maps each to USD an hour."""
     asked = subject if isinstance(subject, tuple) else _subject(subject)
     return _rows(Row, "compare", model, options | {"SUBJECT": asked, "device": device})

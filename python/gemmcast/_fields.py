@@ -6,11 +6,7 @@ from collections.abc import Iterable, Mapping
 
 
 def fields(options: Mapping[str, object]) -> dict[str, object]:
-    return {
-        name: _plain(value)
-        for name, value in options.items()
-        if value is not None and value is not False
-    }
+    return {name: _plain(value) for name, value in options.items() if value is not None}
 
 
 def _plain(value: object) -> object:

@@ -50,7 +50,7 @@ class _Answer(Generic[Number, MaybeNumber, Label]):
 
 
 class Prediction(_Answer[float, float | None, str]):
-    """One GEMM's answer, with 90% intervals. What is unknown is None."""
+    """One operation's answer, with 90% intervals. What is unknown is None."""
 
 
 class Predictions(_Answer[NDArray[np.float64], NDArray[np.float64], NDArray[np.object_]]):
@@ -84,6 +84,26 @@ class Options(TypedDict, total=False):
     bytes: float
     link: str
     node_gpus: int
+    queries: int
+    keys: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    value_dim: int
+    window: int
+    latent: bool
+    causal: bool
+    backward: bool
+    kv_dtype: object
+    tokens: int
+    hidden: int
+    intermediate: int
+    experts: int
+    active: int
+    tensor: int
+    expert: int
+    gated: bool
+    routing: str
 
 
 def _settings(options: Options) -> dict[str, object]:

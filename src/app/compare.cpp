@@ -7,6 +7,7 @@
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
 #include "networks.hpp"
+#include "ops/registry.hpp"
 #include "support.hpp"
 
 namespace gemmcast {
@@ -29,37 +30,51 @@ std::vector<std::shared_ptr<const Device>> devices_to_compare(const CompareReque
   return devices;
 }
 
-/// Each GPU runs a GEMM of its own.
-void add_gemm_contenders(const CompareRequest& request, Predictor& predictor, Query query,
-                         std::vector<Contender>& contenders) {
+/// With the network's flags that are also its columns.
+std::shared_ptr<const Operation> operation_of(const CompareRequest& request, const Query& like,
+                                              std::int64_t gpus) {
+  const NetworkSettings& settings = request.settings;
+  Cells cells = request.operation;
+  cells["gpus"] = std::to_string(gpus);
+  if (settings.split.tensor) cells["tensor"] = std::to_string(*settings.split.tensor);
+  if (settings.node_gpus) cells["node_gpus"] = std::to_string(*settings.node_gpus);
+  if (!settings.links.empty()) cells["link"] = settings.links.back();
+  return ops::operation_reader(cells).read(nullptr, like);
+}
+
+/// Each GPU runs a kernel of its own, unless they run a collective together.
+void add_kernel_contenders(const CompareRequest& request, Predictor& predictor, Query query,
+                           CompareResult& result) {
   const NetworkSettings& settings = request.settings;
   Gemm& gemm = query.gemm;
   if (settings.layout && !std::holds_alternative<Layout>(*settings.layout))
     throw InputError("a GEMM's --layout is tn, nn, nt or tt");
-  if (settings.batches.size() > 1) throw InputError("a GEMM takes one --batch");
+  if (settings.batches.size() > 1) throw InputError("a GEMM or an operation takes one --batch");
   gemm.dtype = settings.dtype.value_or(usual_dtype(*query.device));
   if (settings.layout) gemm.layout = std::get<Layout>(*settings.layout);
   if (!settings.batches.empty()) gemm.batch = settings.batches.front();
   query.regime = request.regime.value_or(query.regime);
   app::apply(request.conditions, query);
-  const Explanation explanation = predictor.explain(query);
-  const Prediction& one = explanation.prediction;
-  const Interval ms = one.runtime_interval_ms.value_or(Interval{one.runtime_ms, one.runtime_ms});
   for (const std::int64_t count :
        settings.gpus.empty() ? std::vector<std::int64_t>{1} : settings.gpus) {
+    query.operation = operation_of(request, query, count);
+    const Explanation explanation = predictor.explain(query);
+    const Prediction& one = explanation.prediction;
+    const Interval ms = one.runtime_interval_ms.value_or(Interval{one.runtime_ms, one.runtime_ms});
     const auto gpus = static_cast<double>(count);
-    const double tflops = gpus * one.tflops;
-    contenders.push_back(
+    const double throughput = learn::computes(query) ? gpus * one.tflops : 1e3 / one.runtime_ms;
+    result.throughput_unit = learn::computes(query) ? "TFLOP/s" : "calls/s";
+    result.contenders.push_back(
         {.answer = Predicted{query, explanation},
          .device = query.device,
          .gpus = count,
          .power_limit_w = query.power_limit_w,
-         .throughput = tflops,
-         .throughput_interval = {tflops * (one.runtime_ms / ms.high),
-                                 tflops * (one.runtime_ms / ms.low)},
+         .throughput = throughput,
+         .throughput_interval = {throughput * (one.runtime_ms / ms.high),
+                                 throughput * (one.runtime_ms / ms.low)},
          .power_w = one.power_w ? std::optional(gpus * *one.power_w) : std::nullopt,
          .run_ms = one.runtime_ms,
-         .fits = gemm.footprint_bytes() <= query.device->usable_bytes()});
+         .fits = learn::family_of(query).footprint_bytes(query) <= query.device->usable_bytes()});
   }
 }
 
@@ -158,10 +173,18 @@ CompareResult Session::compare(const CompareRequest& request) {
       return {.expectations = std::move(*found)};
   }
   app::Networks networks(request.settings, *this);
-  CompareResult result{.throughput_unit = "TFLOP/s"};
+  CompareResult result;
   Gemm gemm;
   const auto* word = std::get_if<std::string>(&request.subject);
-  if (word == nullptr || (!path && std::isdigit(static_cast<unsigned char>((*word)[0])) != 0)) {
+  const auto op = request.operation.find("op");
+  const bool has_subject =
+      word == nullptr ? std::get<Gemm>(request.subject) != gemm : !word->empty();
+  if (op != request.operation.end() && !op->second.empty() && to_lower(op->second) != "gemm") {
+    if (has_subject) throw InputError("give either a shape or a network, or --op");
+  } else if (word != nullptr && !has_subject) {
+    throw InputError("give a shape, a network, a benchmark's output, or --op");
+  } else if (word == nullptr ||
+             (!path && std::isdigit(static_cast<unsigned char>((*word)[0])) != 0)) {
     validate(gemm = app::shape_of(request.subject));
   } else {
     networks.warn_of_uncosted(result.workload.emplace(networks.load(*word)));
@@ -176,9 +199,8 @@ CompareResult Session::compare(const CompareRequest& request) {
     for (const std::optional<double>& limit_w : networks.power_limits_w(*on)) {
       try {
         if (!result.workload) {
-          add_gemm_contenders(request, networks.predictor,
-                              {.gemm = gemm, .device = on, .power_limit_w = limit_w},
-                              result.contenders);
+          add_kernel_contenders(request, networks.predictor,
+                                {.gemm = gemm, .device = on, .power_limit_w = limit_w}, result);
           continue;
         }
         for (const system::Run& run : networks.runs(*result.workload, on, limit_w))

@@ -54,7 +54,7 @@ void declare(Form& f, QuerySettings& s) {
   add(f, s.dtype, {"dtype", "TYPE", "fp64, fp32 (default on a CPU), tf32, fp16 (on a GPU), bf16, fp8, int8 or fp4", "", kDtypeNames});
   add(f, s.layout, {"layout", "LAYOUT", "Storage of A, then B: t row-major, n column-major (default tn)", "", {"tn", "nn", "nt", "tt"}});
   add(f, s.regime, {"regime", "REGIME", "burst (default), sustained, cold or call", "", kRegimeNames});
-  add(f, s.batch, {"batch", "N", "GEMMs in one call (default 1)"});
+  add(f, s.batch, {"batch", "N", "GEMMs, or attention's sequences, in one call (default 1)"});
   add(f, s.alpha, signed_number("alpha", "X", "Default 1"));
   add(f, s.beta, signed_number("beta", "X", "Other than 0, C is read too (default 0)"));
   add(f, s.kernel, {"kernel", "KERNEL", "A family or a kernel's name (default: the vendor library)", "", {"cublas", "cutlass", "triton", "tiled", "blas", "blocked"}});
@@ -67,11 +67,12 @@ void declare(Form& f, QuerySettings& s) {
   declare(f, s.conditions);
 }
 
-void declare_operations(Form& f, QuerySettings& s) {
+/// A flag that the command already has serves for the column too.
+void declare_operations(Form& f, Cells& operation) {
   for (const learn::Column& column : ops::operation_columns()) {
     std::string name = column.name;
     std::ranges::replace(name, '_', '-');
-    add(f, s.operation[column.name], {name, column.type, column.help});
+    if (f.find(name) == nullptr) add(f, operation[column.name], {name, column.type, column.help});
   }
 }
 
@@ -114,7 +115,7 @@ void declare_learning(Form& f, TrainRequest& r, bool needs_tables = true) {
   add(f, r.seed, {"seed", "N", "The same seed gives the same result (default 0)"});
   add(f, r.threads, {"threads", "N", "Default: all cores. The result does not depend on it"});
   declare(f, r.settings);
-  declare_operations(f, r.settings);
+  declare_operations(f, r.settings.operation);
 }
 
 const Field kPreset{"preset", "PRESET", "standard (default), or paper for the paper's forests", "", {"standard", "paper"}};
@@ -134,7 +135,7 @@ void declare(Form& f, PredictRequest& r) {
   add(f, f.options.model, kModel);
   declare(f, r.settings);
   add(f, r.settings.threads, kKernelThreads);
-  declare_operations(f, r.settings);
+  declare_operations(f, r.settings.operation);
   add(f, r.explains, {"explain", "", "Show the working"});
 }
 
@@ -238,11 +239,13 @@ void declare(Form& f, NetworkRequest& r) {
 }
 
 void declare(Form& f, CompareRequest& r) {
-  add(f, r.subject, {"SUBJECT", "", "MxNxK, a network, or the output of HPL, nccl-tests or Phoronix", "", {}, operand, true});
+  r.subject = std::string();
+  add(f, r.subject, {"SUBJECT", "", "MxNxK, a network, or the output of HPL, nccl-tests or Phoronix", "", {}, operand});
   add(f, r.devices, {"device", "D,...", "Names, device files, host, or all"});
   declare(f, r.settings);
-  add(f, r.regime, {"regime", "REGIME", "For a shape"});
+  add(f, r.regime, {"regime", "REGIME", "For a shape or an operation"});
   declare(f, r.conditions);
+  declare_operations(f, r.operation);
   add(f, r.hourly_usd, {"price", "D=USD", "For one GPU and hour; may be repeated", "", {}, repeated});
   add(f, r.purchase_usd, {"purchase", "D=USD", "For one GPU; may be repeated", "", {}, repeated});
   add(f, r.usd_per_kwh, signed_number("electricity", "USD", "For a kWh, with --purchase"));

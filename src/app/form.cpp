@@ -20,6 +20,9 @@ const Field* Form::find(std::string_view name) const {
 
 void Form::set(std::string_view name, const Value& value) {
   const Field* field = find(name);
+  // A program's false leaves an option out, unless that is a switch.
+  const auto* truth = std::get_if<bool>(&value.held);
+  if (truth != nullptr && !*truth && (field == nullptr || field->type != "0|1")) return;
   if (field == nullptr) throw InputError(fmt::format("{} has no option {}", command, quote(name)));
   field->set(value);
   if (const auto* text = std::get_if<std::string>(&value.held))

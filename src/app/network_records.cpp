@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "learn/family.hpp"
 #include "records.hpp"
 
 namespace gemmcast::app {
@@ -28,12 +29,14 @@ Record record_of(const Expectation& one) {
       .add("remark", cell_of(one.remark));
 }
 
-Record gemm_record(const Contender& one) {
+Record kernel_record(const Contender& one) {
   const auto& [query, explanation] = std::get<Predicted>(one.answer);
   Record record;
   add_query(record, query, "");
-  add_prediction(record.add("gpus", one.gpus), explanation.prediction);
-  return record.add("memory_gb", query.gemm.footprint_bytes() * 0x1p-30).add("fits", one.fits);
+  if (!record.number("gpus")) record.add("gpus", one.gpus);
+  add_prediction(record, explanation.prediction);
+  const double bytes = learn::family_of(query).footprint_bytes(query);
+  return record.add("memory_gb", bytes > 0 ? Cell{bytes * 0x1p-30} : Cell{}).add("fits", one.fits);
 }
 
 }  // namespace
@@ -161,7 +164,7 @@ Records records_of(const CompareResult& result) {
     records
         .emplace_back(result.workload
                           ? record_of(*result.workload, std::get<NetworkRun>(one.answer))
-                          : gemm_record(one))
+                          : kernel_record(one))
         .add("throughput_unit", result.throughput_unit)
         .add("throughput", one.throughput)
         .add("throughput_lo", one.throughput_interval.low)

@@ -10,6 +10,7 @@
 #include "gemmcast/data/device_file.hpp"
 #include "learn/family.hpp"
 #include "records.hpp"
+#include "store/built_in.hpp"
 
 namespace gemmcast::app {
 namespace {
@@ -72,7 +73,9 @@ Table worst_table(const std::vector<Outcome>& outcomes) {
   return table_of("worst_rows", records);
 }
 
-Table importance_table(const Model& model) {
+Table importance_table(const Evaluation& evaluation) {
+  const Model& model =
+      model_for(evaluation.model, learn::family_of(evaluation.outcomes.front().row->query));
   Table table{"feature_importance", {"target", "feature", "importance_pct"}, {}};
   for (const Target target : kTargets) {
     auto shares = feature_importance(model, target);
@@ -85,8 +88,6 @@ Table importance_table(const Model& model) {
 
 }  // namespace
 
-std::string title_of(const Operation& operation) { return operation.title(); }
-
 double waves_of(const Query& query, const physics::Schedule& schedule) {
   return schedule.blocks /
          (query.device->sm_count * std::max(1, schedule.tile.occupancy.blocks_per_sm));
@@ -96,6 +97,14 @@ void add_query(Record& record, const Query& query, std::string_view kernel_label
   if (query.operation) {
     record.add("device", query.device->name);
     for (const auto& [name, cell] : query.operation->cells()) record.add(name, cell);
+    if (learn::computes(query)) {
+      record.add("dtype", cell_of(to_string(query.gemm.dtype)))
+          .add("batch", query.gemm.batch)
+          .add("regime", cell_of(to_string(query.regime)))
+          .add("sm_clock_mhz", cell_of(query.sm_clock_mhz))
+          .add("power_limit_w", cell_of(query.power_limit_w));
+    }
+    for (const auto& [column, text] : stated_conditions(query)) record.add(column, text);
     return;
   }
   const Gemm& gemm = query.gemm;
@@ -172,21 +181,25 @@ void append_prediction(Row& row, const Prediction& prediction) {
 void append_working(Row& row, const Predicted& predicted) {
   const Query& query = predicted.query;
   const Explanation& explanation = predicted.explanation;
-  const Gemm& gemm = query.gemm;
+  const learn::Family& family = learn::family_of(query);
   const physics::Estimate& estimate = explanation.estimate;
   const physics::Tile& tile = estimate.schedule.tile;
-  const auto gpu_only = [&](const Cell& cell) { return query.device->is_cpu() ? Cell{} : cell; };
+  const bool computes = learn::computes(query);
+  const bool has_waves = computes && !query.device->is_cpu();
+  const bool has_occupancy = has_waves && !query.operation;
+  const auto given = [](bool is_known, const Cell& cell) { return is_known ? cell : Cell{}; };
   row.insert(
       row.end(),
-      {gemm.operations(), gemm.compulsory_bytes(), gemm.operations() / gemm.compulsory_bytes(),
-       std::round(estimate.dram_bytes), fmt::format("{}x{}x{}", tile.m, tile.n, tile.k),
-       std::round(estimate.schedule.split_k), gpu_only(waves_of(query, estimate.schedule)),
-       gpu_only(std::int64_t{tile.occupancy.blocks_per_sm}), gpu_only(tile.occupancy.warp_share),
-       gpu_only(estimate.clock_mhz), estimate.runtime_ms,
-       explanation.prediction.power_w ? Cell{estimate.power_w} : Cell{},
+      {given(computes, family.operations(query)), given(computes, family.least_bytes(query)),
+       given(computes, learn::intensity_of(query)),
+       given(computes, std::round(estimate.dram_bytes)),
+       given(!query.operation, fmt::format("{}x{}x{}", tile.m, tile.n, tile.k)),
+       given(computes, std::round(estimate.schedule.split_k)),
+       given(has_waves, waves_of(query, estimate.schedule)),
+       given(has_occupancy, std::int64_t{tile.occupancy.blocks_per_sm}),
+       given(has_occupancy, tile.occupancy.warp_share), given(has_waves, estimate.clock_mhz),
+       estimate.runtime_ms, given(explanation.prediction.power_w.has_value(), estimate.power_w),
        explanation.prediction.runtime_ms / estimate.runtime_ms});
-  // The rest is a GEMM's working.
-  if (query.operation) std::fill(row.end() - 13, row.end() - 3, Cell{});
 }
 
 Records records_of(const PredictRequest& request, const std::vector<Predicted>& answers) {
@@ -247,7 +260,7 @@ Records records_of(const TrainResult& result, const std::string& path) {
 
 std::array<Table, 3> tables_of(const Evaluation& evaluation) {
   return {score_table(evaluation.scores), worst_table(evaluation.outcomes),
-          importance_table(evaluation.model)};
+          importance_table(evaluation)};
 }
 
 }  // namespace gemmcast::app

@@ -45,7 +45,6 @@ void append_prediction(Row& row, const Prediction& prediction);
 void append_working(Row& row, const Predicted& predicted);
 void add_prediction(Record& record, const Prediction& prediction);
 double waves_of(const Query& query, const physics::Schedule& schedule);
-std::string title_of(const Operation& operation);
 
 Records records_of(const PredictRequest& request, const std::vector<Predicted>& answers);
 Records records_of(const std::vector<DeviceInfo>& devices);

@@ -54,7 +54,6 @@ class ReportBuilder {
                                         .dtype = request.settings.dtype,
                                         .regime = request.regime})) {
     m_options.keeps_incorrect = request.keeps_incorrect;
-    m_options.operations = {};
   }
 
   void add(const std::string& operand) {

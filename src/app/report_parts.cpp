@@ -9,6 +9,7 @@
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/model/screening.hpp"
 #include "gemmcast/report/sections.hpp"
+#include "learn/family.hpp"
 #include "networks.hpp"
 #include "records.hpp"
 
@@ -201,6 +202,7 @@ void SideBySide::add(const TableReader& table, const Measurement& row) {
   // Any device will do in the key, so long as it is the same for all files.
   static const auto any_device = std::make_shared<const Device>();
   Query key{query.gemm, any_device, query.kernel, query.regime};
+  key.operation = query.operation;
   if (query.device->is_cpu() && key.kernel.family == "blas") key.kernel.family = kVendorFamily;
   if (cores_used(query) == query.device->sm_count)
     std::erase_if(key.kernel.parameters,
@@ -212,9 +214,12 @@ void SideBySide::add(const TableReader& table, const Measurement& row) {
     const std::string tile = query.kernel.has_tile()
                                  ? fmt::format(" {}x{}", *query.kernel.tile_m, *query.kernel.tile_n)
                                  : "";
-    m_problems.push_back({fmt::format("{} {} {}{}", shape_text(query.gemm),
-                                      to_string(query.gemm.dtype), query.kernel.family, tile),
-                          {}});
+    m_problems.push_back(
+        {fmt::format(
+             "{} {} {}{}", learn::subject_of(query), to_string(query.gemm.dtype),
+             query.operation ? fmt::format("batch {}", query.gemm.batch) : query.kernel.family,
+             tile),
+         {}});
   }
   std::vector<Result>& results = m_problems[m_place_of[print]].results;
   if (!results.empty() && results.back().file == m_files.size() - 1) return;
@@ -237,10 +242,10 @@ report::Section SideBySide::section() const {
               .note = "Whiskers: one standard error.",
               .kind = Chart::Kind::bars};
   for (const std::string& file : m_files) chart.series.push_back({file});
-  Table table{
-      "Results",
-      {"GEMM", "File", "Time (ms)", "Standard error (ms)", "Runs", "Minimum (ms)", "Maximum (ms)"},
-      {}};
+  Table table{"Results",
+              {"Operation", "File", "Time (ms)", "Standard error (ms)", "Runs", "Minimum (ms)",
+               "Maximum (ms)"},
+              {}};
   for (const Problem* problem : shown) {
     const double quickest_ms =
         std::ranges::min(problem->results, {}, &Result::runtime_ms).runtime_ms;
@@ -258,7 +263,7 @@ report::Section SideBySide::section() const {
     if (problem->results.size() > 1) chart.labels.push_back(problem->label);
   }
   return {m_files.size() > 1 ? "Files side by side" : "Results and system",
-          fmt::format("Up to {} GEMMs, those that most files share first.", kMostShown),
+          fmt::format("Up to {} operations, those that most files share first.", kMostShown),
           {chart},
           {table, m_systems}};
 }

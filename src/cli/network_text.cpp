@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gemmcast/core/text.hpp"
+#include "learn/family.hpp"
 #include "text.hpp"
 
 namespace gemmcast::cli {
@@ -131,7 +132,7 @@ std::string verdicts_text(const CompareResult& result) {
 
 std::string comparison_title(const CompareRequest& request, const CompareResult& result) {
   const auto& answer = result.contenders.front().answer;
-  if (!result.workload) return shape_text(std::get<Predicted>(answer).query.gemm);
+  if (!result.workload) return learn::subject_of(std::get<Predicted>(answer).query);
   const auto& first = std::get<NetworkRun>(answer);
   return fmt::format("{}, {}{}", result.workload->name,
                      request.settings.mode == system::Mode::train ? "training" : "inference",

@@ -5,6 +5,7 @@
 
 #include "data/conditions.hpp"
 #include "gemmcast/core/text.hpp"
+#include "learn/family.hpp"
 #include "text.hpp"
 
 namespace gemmcast::cli {
@@ -44,12 +45,18 @@ std::string bound_text(Bound bound) {
 
 std::string title(const Query& query) {
   const Gemm& gemm = query.gemm;
+  if (!learn::computes(query))
+    return query_title(query) +
+           (query.engine ? fmt::format(" ({})\n", to_string(*query.engine)) : "\n");
   std::string text =
-      fmt::format("{} {} on {} ({}, {}, {}", shape_text(gemm), to_string(gemm.dtype),
-                  query.device->name, to_string(gemm.layout), to_string(query.regime),
-                  query.kernel.family != kVendorFamily ? query.kernel.family
-                  : query.device->is_cpu()             ? "blas"
-                                                       : "vendor library");
+      query.operation
+          ? fmt::format("{} ({}, {}", query_title(query), to_string(gemm.dtype),
+                        to_string(query.regime))
+          : fmt::format("{} {} on {} ({}, {}, {}", shape_text(gemm), to_string(gemm.dtype),
+                        query.device->name, to_string(gemm.layout), to_string(query.regime),
+                        query.kernel.family != kVendorFamily ? query.kernel.family
+                        : query.device->is_cpu()             ? "blas"
+                                                             : "vendor library");
   for (const auto& [column, value] : stated_conditions(query))
     text += fmt::format(", {} {}", column, value);
   if (query.device->is_cpu())
@@ -66,54 +73,53 @@ std::string cpu_schedule_lines(const physics::Schedule& schedule) {
          line("threads", short_number(schedule.blocks));
 }
 
-std::string gpu_schedule_lines(const Query& query, const physics::Estimate& estimate) {
-  const Device& device = *query.device;
-  const physics::Schedule& schedule = estimate.schedule;
+std::string gpu_tile_lines(const Query& query, const physics::Schedule& schedule) {
   const physics::Tile& tile = schedule.tile;
-  std::string text;
-  text += line("tile", fmt::format("{}x{}x{}, {} stages, split-K {:.0f}{}", tile.m, tile.n, tile.k,
-                                   tile.stages, schedule.split_k,
-                                   query.kernel.has_tile()
-                                       ? ""
-                                       : " (the model's choice; the library's may differ)"));
-  text += line("waves", fmt::format("{} ({} blocks over {} SMs)",
-                                    short_number(app::waves_of(query, schedule)),
-                                    short_number(schedule.blocks), device.sm_count));
-  text +=
-      line("occupancy", fmt::format("{:.0f}% of warp slots; blocks per SM: {}, limited by {}",
-                                    100 * tile.occupancy.warp_share, tile.occupancy.blocks_per_sm,
-                                    to_string(tile.occupancy.limiter)));
-  text +=
-      line("clock",
-           fmt::format(
-               "{:.0f} MHz; at {:.0f} MHz it would draw {:.0f} W, against a limit of {:g} W",
-               estimate.clock_mhz, query.clock_mhz(), estimate.unlimited_power_w, query.limit_w()));
-  return text;
+  return line("tile", fmt::format("{}x{}x{}, {} stages, split-K {:.0f}{}", tile.m, tile.n, tile.k,
+                                  tile.stages, schedule.split_k,
+                                  query.kernel.has_tile()
+                                      ? ""
+                                      : " (the model's choice; the library's may differ)")) +
+         line("occupancy",
+              fmt::format("{:.0f}% of warp slots; blocks per SM: {}, limited by {}",
+                          100 * tile.occupancy.warp_share, tile.occupancy.blocks_per_sm,
+                          to_string(tile.occupancy.limiter)));
 }
 
-std::string gemm_working(const Query& query, const physics::Estimate& estimate) {
-  const Gemm& gemm = query.gemm;
+std::string arithmetic_working(const Query& query, const physics::Estimate& estimate) {
+  const learn::Family& family = learn::family_of(query);
   const Device& device = *query.device;
   const physics::Schedule& schedule = estimate.schedule;
   const double ridge = peak_tflops(query) * 1e3 / device.memory_gb_s;
-  std::string text = line("operations", fmt::format("{:.4g}", gemm.operations()));
+  std::string text = line("operations", fmt::format("{:.4g}", family.operations(query)));
   text +=
       line("bytes", fmt::format("{:.4g} in the operands, {:.4g} to and from DRAM, {:.4g} from L2",
-                                gemm.compulsory_bytes(), std::round(estimate.dram_bytes),
+                                family.least_bytes(query), std::round(estimate.dram_bytes),
                                 schedule.l2_bytes));
   text += line(
       "intensity",
       fmt::format("{} operations per byte of arithmetic intensity; the device's ridge is at {}",
-                  short_number(gemm.operations() / gemm.compulsory_bytes()), short_number(ridge)));
+                  short_number(learn::intensity_of(query)), short_number(ridge)));
+  for (const auto& [label, phrase] : family.working(query, estimate)) text += line(label, phrase);
+  if (!query.operation)
+    text += device.is_cpu() ? cpu_schedule_lines(schedule) : gpu_tile_lines(query, schedule);
+  if (device.is_cpu()) return text;
   return text +
-         (device.is_cpu() ? cpu_schedule_lines(schedule) : gpu_schedule_lines(query, estimate));
+         line("waves", fmt::format("{} ({} blocks over {} SMs)",
+                                   short_number(app::waves_of(query, schedule)),
+                                   short_number(schedule.blocks), device.sm_count)) +
+         line("clock",
+              fmt::format(
+                  "{:.0f} MHz; at {:.0f} MHz it would draw {:.0f} W, against a limit of {:g} W",
+                  estimate.clock_mhz, query.clock_mhz(), estimate.unlimited_power_w,
+                  query.limit_w()));
 }
 
 std::string working(const Query& query, const Explanation& explanation) {
   const auto& [prediction, estimate, runtime_correction, power_correction] = explanation;
   std::string physical = fmt::format("{} ms (launch {}", short_number(estimate.runtime_ms),
                                      short_number(estimate.launch_ms));
-  physical += query.operation
+  physical += !learn::computes(query)
                   ? ")"
                   : fmt::format("; cores {} beside DRAM {})", short_number(estimate.core_ms),
                                 short_number(std::round(estimate.dram_ms * 1e6) / 1e6));
@@ -124,7 +130,7 @@ std::string working(const Query& query, const Explanation& explanation) {
     learned += fmt::format(" and the power by {:+.1f}%",
                            100 * (*prediction.power_w / estimate.power_w - 1));
   }
-  return "Working\n" + (query.operation ? "" : gemm_working(query, estimate)) +
+  return "Working\n" + (learn::computes(query) ? arithmetic_working(query, estimate) : "") +
          line("physical", physical) + line("learned", learned);
 }
 
@@ -135,7 +141,7 @@ std::string brief_table(std::span<const Record> records, const std::vector<app::
 }
 
 std::string query_title(const Query& query) {
-  if (query.operation) return app::title_of(*query.operation) + " on " + query.device->name;
+  if (query.operation) return query.operation->title() + ", on " + query.device->name;
   const Gemm& gemm = query.gemm;
   return fmt::format("{} {} on {} ({}, {}{})", shape_text(gemm), to_string(gemm.dtype),
                      query.device->name, to_string(gemm.layout), to_string(query.regime),
@@ -149,7 +155,7 @@ std::string range_text(double low, double high) {
 std::string text_of(const Predicted& answer, bool explains) {
   const auto& [query, explanation] = answer;
   const Prediction& prediction = explanation.prediction;
-  std::string text = query.operation ? query_title(query) + "\n" : title(query);
+  std::string text = title(query);
   text += line("runtime", quantity(prediction.runtime_ms, "ms", prediction.runtime_interval_ms));
   text += line("power", quantity(prediction.power_w, "W", prediction.power_interval_w));
   text += line("energy", quantity(prediction.energy_j, "J", prediction.energy_interval_j));

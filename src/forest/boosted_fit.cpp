@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <numeric>
 #include <stdexcept>
 
@@ -173,17 +174,24 @@ class Booster {
     return values;
   }
 
+  /// Only those that a split uses, so a small ensemble is not mostly edges.
   void store_edges() {
     m_trees.edge_starts.push_back(0);
     for (std::size_t feature = 0; feature < m_binned.edges.size(); ++feature) {
-      // A feature that no split uses needs no binning when predicting.
-      if (m_trees.gains[feature] > 0) {
-        const auto& edges = m_binned.edges[feature];
-        m_trees.edges.insert(m_trees.edges.end(), edges.begin(), edges.end());
-        while (m_trees.edges.size() % BoostedTrees::kEdgeStride != 0) {
-          m_trees.edges.push_back(std::numeric_limits<float>::infinity());
-        }
+      const std::vector<float>& edges = m_binned.edges[feature];
+      std::map<std::int8_t, std::vector<std::size_t>> splits_by_bin;
+      for (std::size_t at = 0; at < m_trees.split_bins.size(); ++at) {
+        if (m_trees.split_features[at] == feature && m_trees.split_bins[at] < std::ssize(edges))
+          splits_by_bin[m_trees.split_bins[at]].push_back(at);
       }
+      std::int8_t kept = 0;
+      for (const auto& [bin, splits] : splits_by_bin) {
+        m_trees.edges.push_back(edges[static_cast<std::uint8_t>(bin)]);
+        for (const std::size_t at : splits) m_trees.split_bins[at] = kept;
+        ++kept;
+      }
+      while (m_trees.edges.size() % BoostedTrees::kEdgeStride != 0)
+        m_trees.edges.push_back(std::numeric_limits<float>::infinity());
       m_trees.edge_starts.push_back(static_cast<std::uint32_t>(m_trees.edges.size()));
     }
   }

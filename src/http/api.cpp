@@ -90,19 +90,26 @@ std::string rows_for(const Route& route, Session& session, const Fields& fields)
   fill(form, route, fields);
   if (route.command == "devices") return app::render(Format::json, names_for(route, session));
   if (route.name != "charts") return app::render(Format::json, app::answer(session, form.request));
-  const std::size_t axis = app::choice_of({fields.contains("axis") ? fields.at("axis") : "m"},
-                                          {.name = "axis", .choices = {"m", "n", "k"}});
   const Query query = session.predict(std::get<PredictRequest>(form.request)).front().query;
-  if (query.operation) throw InputError("the charts are of a GEMM");
+  const std::string axis = fields.contains("axis") ? fields.at("axis") : "m";
   Predictor predictor(session.model());
-  const auto [throughput, roofline] = report::query_charts(predictor, query, axis);
-  return fmt::format("[{},{}]", to_json(throughput), to_json(roofline));
+  std::vector<std::string> charts;
+  const auto keep = [&](const auto& drawn) {
+    for (const report::Chart& chart : drawn) charts.push_back(to_json(chart));
+  };
+  query.operation ? keep(report::operation_charts(predictor, query, axis))
+                  : keep(report::query_charts(
+                        predictor, query,
+                        app::choice_of({axis}, {.name = "axis", .choices = {"m", "n", "k"}})));
+  return fmt::format("[{}]", fmt::join(charts, ","));
 }
 
 /// Starts from a request that works, and takes on this one's fields in turn. The first that fails
 /// in the same way is the cause.
 std::string field_to_blame(const Route& route, Session& session, const Fields& fields,
                            std::string_view message) {
+  // No one request works for all operations, and their messages name the column.
+  if (fields.contains("op")) return "";
   Fields tried = route.takes_a_shape()
                      ? Fields{{"m", "64"}, {"n", "64"}, {"k", "64"}, {"device", "h100-sxm"}}
                      : Fields{{"network", "resnet18"}, {"device", "h100-sxm"}};

@@ -208,7 +208,8 @@ class ConstantFitter {
         m_has_heavy_tails.push_back(is_lab_scope(scope));
       }
       series.scopes.push_back(static_cast<Eigen::Index>(place->second));
-      if (scope == Scope::series_size_class || scope == Scope::lab_series)
+      if (scope == Scope::series_size_class || scope == Scope::lab_series ||
+          scope == Scope::engine_class)
         series.own_scope = series.scopes.back();
     }
   }

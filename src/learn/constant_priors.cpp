@@ -31,6 +31,13 @@ std::array<double, 7> freedom_in(Scope scope) {
     case Scope::lab: return {1.3, 0.7, 0.2, 0.4, 0, 1.1, 1};
     case Scope::lab_device: return {0.3, 0.45, 0.2, 0.4, 0, 0.8, 0.5};
     case Scope::lab_series: return {0.3, 0.55, 0.2, 0.3, 0, 0.5, 0.5};
+    case Scope::engine:
+    case Scope::engine_generation: return {0.3, 0.3, 0.2, 0.1};
+    case Scope::engine_architecture: return {0.5, 0.4, 0.3, 0.2};
+    case Scope::engine_class: return {0.25, 0.55, 0.4, 0.2};
+    case Scope::engine_target: return {0.1, 0.3, 0.2, 0.1};
+    // What one board keeps to itself is lost to its siblings.
+    case Scope::engine_device: return {0.1, 0.04, 0.06, 0.1, 0, 0.02};
     default: return {};
   }
 }
@@ -60,6 +67,8 @@ double widening(Scope scope, Kind kind, const Measurement& row, bool device_only
   if (device_only) factor *= traits.is_pooled_over_labs ? 1.25 : is_method ? 3 : 1.5;
   const bool has_lab_scopes = query.lab != 0 || query.engine;
   if (has_lab_scopes && !device_only) factor *= narrowing_for_labs(scope, kind);
+  // A long run also shows its board's cooling.
+  if (scope == Scope::engine_device && query.regime == Regime::sustained) factor *= 6;
   // Replayed graphs leave the host out, so such a lab has few habits, and anchors the typical one.
   if (is_lab_scope(scope) && query.lab != 0 && row.is_graph_replay &&
       (kind != Kind::power || !row.power_w))
@@ -70,7 +79,7 @@ double widening(Scope scope, Kind kind, const Measurement& row, bool device_only
   if (query.engine) factor *= kind == Kind::habit ? 6 : 2;
   // Few users say what their operands hold, and that can halve the power.
   if (kind == Kind::power && row.power_w && !row.has_lagging_power && !has_lab_scopes &&
-      family.estimates_power())
+      family.estimates_power(query))
     factor *= 20;
   // A flush that the row does not state must not pass for a trait of the regime.
   if (row.has_flushed_events && !query.timer) factor *= is_method ? 8 : 4;
@@ -82,6 +91,12 @@ double widening(Scope scope, Kind kind, const Measurement& row, bool device_only
 bool is_lab_scope(Scope scope) { return scope >= Scope::lab; }
 
 bool may_inform(Scope scope, const Query& query, bool device_only) {
+  if (runs_engine_kernels(query) && !device_only) {
+    // The engine's scopes take the place of the narrow ones.
+    return scope >= Scope::engine || scope <= Scope::architecture ||
+           scope == Scope::generation_variant;
+  }
+  if (scope >= Scope::engine) return false;
   if (is_lab_scope(scope)) {
     return query.lab != 0 ||
            (query.engine ? scope == Scope::lab_series

@@ -13,11 +13,6 @@ void add_layer(const Layer& layer, float output, Corrected& corrected) {
       fade(layer.envelope, corrected.description.position) * output;
 }
 
-void settle(Corrected& corrected) {
-  corrected.runtime_ms =
-      corrected.description.estimate.runtime_ms * std::exp(corrected.log_corrections[0]);
-}
-
 }  // namespace
 
 Description describe(const Query& query, const Physics& physics,
@@ -45,20 +40,46 @@ std::unique_ptr<Corrector> Family::corrector(const Model& model, const Query& li
 }
 
 Corrector::Corrector(const Model& model, const Query& like)
-    : m_like(like), m_parameter_names(model.parameter_names), m_physics(physics_for(model, like)) {
+    : m_model(model),
+      m_like(like),
+      m_physics(physics_for(model, like)),
+      m_has_own_layers(like.engine && family_of(like).traits(like).is_tuned_for_each_layer) {
   for (const Scope scope : kLayerScopes) {
-    const std::string key = scope_key(scope, like);
-    for (const Layer& layer : model.layers) {
-      if (layer.scope == key) m_layers.push_back(&layer);
-    }
+    if (scope != Scope::engine_layer) add_layers(scope, like, m_layers);
   }
+}
+
+void Corrector::add_layers(Scope scope, const Query& query,
+                           std::vector<const Layer*>& layers) const {
+  const std::string key = scope_key(scope, query);
+  for (const Layer& layer : m_model.layers) {
+    if (layer.scope == key) layers.push_back(&layer);
+  }
+}
+
+std::span<const Layer* const> Corrector::own_layers(const Query& query) const {
+  // A long stream of ever new shapes must not fill the memory.
+  constexpr std::size_t kMostRemembered = 1024;
+  if (!m_has_own_layers) return {};
+  if (m_own_layers.size() > kMostRemembered) m_own_layers.clear();
+  const auto [place, is_new] = m_own_layers.try_emplace(family_of(query).sizes(query).fixed);
+  if (is_new) add_layers(Scope::engine_layer, query, place->second);
+  return place->second;
+}
+
+void Corrector::finish(const Query& query, std::span<const float> features,
+                       Corrected& corrected) const {
+  for (const Layer* layer : own_layers(query))
+    add_layer(*layer, layer->trees.predict(features), corrected);
+  corrected.runtime_ms =
+      corrected.description.estimate.runtime_ms * std::exp(corrected.log_corrections[0]);
 }
 
 Corrected Corrector::correct(const Query& query) const {
   std::array<float, forest::BoostedTrees::kMostFeatures> features{};
-  Corrected corrected{describe(query, *m_physics, m_parameter_names, features)};
+  Corrected corrected{describe(query, *m_physics, m_model.parameter_names, features)};
   for (const Layer* layer : m_layers) add_layer(*layer, layer->trees.predict(features), corrected);
-  settle(corrected);
+  finish(query, features, corrected);
   return corrected;
 }
 
@@ -72,14 +93,15 @@ std::vector<Corrected> Corrector::correct(std::span<const Query* const> queries)
     return all;
   }
   forest::Matrix features(queries.size(),
-                          family_of(m_like).features().size() + m_parameter_names.size());
+                          family_of(m_like).features().size() + m_model.parameter_names.size());
   for (std::size_t at = 0; at < queries.size(); ++at)
-    all.push_back({describe(*queries[at], *m_physics, m_parameter_names, features.row(at))});
+    all.push_back({describe(*queries[at], *m_physics, m_model.parameter_names, features.row(at))});
   for (const Layer* layer : m_layers) {
     const std::vector<float> outputs = layer->trees.predict(features);
     for (std::size_t at = 0; at < queries.size(); ++at) add_layer(*layer, outputs[at], all[at]);
   }
-  for (Corrected& corrected : all) settle(corrected);
+  for (std::size_t at = 0; at < queries.size(); ++at)
+    finish(*queries[at], features.row(at), all[at]);
   return all;
 }
 

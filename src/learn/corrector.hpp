@@ -42,10 +42,17 @@ class Corrector {
   [[nodiscard]] const Physics& estimator() const { return *m_physics; }
 
  private:
+  void add_layers(Scope scope, const Query& query, std::vector<const Layer*>& layers) const;
+  /// Those of the model whose layer the query is.
+  [[nodiscard]] std::span<const Layer* const> own_layers(const Query& query) const;
+  void finish(const Query& query, std::span<const float> features, Corrected& corrected) const;
+
+  const Model& m_model;
   Query m_like;
-  const std::vector<std::string>& m_parameter_names;
   std::unique_ptr<Physics> m_physics;
   std::vector<const Layer*> m_layers;
+  bool m_has_own_layers;
+  mutable std::map<std::array<std::uint64_t, 2>, std::vector<const Layer*>> m_own_layers;
 };
 
 }  // namespace gemmcast::learn

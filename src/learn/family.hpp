@@ -59,6 +59,10 @@ struct Traits {
   bool is_rewritten_for_each_architecture = false;
   /// Many labs time these kernels, so what each adds of its own can be told from what they share.
   bool is_pooled_over_labs = false;
+  /// Each engine brings kernels of its own, which it runs on all boards of an architecture.
+  bool has_engine_kernels = false;
+  /// Engines choose and tune those kernels for each model's layer.
+  bool is_tuned_for_each_layer = false;
 };
 
 /// What rows are held out by. Those of one model's layer share the `fixed` sizes.
@@ -95,9 +99,10 @@ class Family {
   /// The values of the column `op` that it serves. A row with any other is a GEMM.
   [[nodiscard]] virtual std::vector<std::string_view> operation_names() const { return {}; }
   [[nodiscard]] virtual std::vector<Column> columns() const { return {}; }
+  /// `like` has the device, the dtype, the batch and the conditions, which stay in the query.
   /// Throws InputError for an impossible one.
   [[nodiscard]] virtual std::shared_ptr<const Operation> read(const CellReader& /*cell*/,
-                                                              const Device& /*device*/) const {
+                                                              const Query& /*like*/) const {
     return nullptr;
   }
 
@@ -111,6 +116,17 @@ class Family {
   [[nodiscard]] virtual double least_ms(const Query& query) const = 0;
   /// Arithmetic operations; 0 where there are none to count.
   [[nodiscard]] virtual double operations(const Query& /*query*/) const { return 0; }
+  /// Each input read and each output written once; 0 where there are no operations.
+  [[nodiscard]] virtual double least_bytes(const Query& /*query*/) const { return 0; }
+  /// What the operands occupy.
+  [[nodiscard]] virtual double footprint_bytes(const Query& query) const {
+    return least_bytes(query);
+  }
+  /// How an estimate came about, for a person: a label and a phrase for each step.
+  [[nodiscard]] virtual std::vector<std::pair<std::string, std::string>> working(
+      const Query& /*query*/, const physics::Estimate& /*estimate*/) const {
+    return {};
+  }
 
   [[nodiscard]] virtual Traits traits(const Query& query) const = 0;
   /// Equal for queries of one device and method that have the same traits and Physics.
@@ -126,7 +142,7 @@ class Family {
   /// How far off an answer from the specification may be, as a natural logarithm, if not as usual.
   [[nodiscard]] virtual std::optional<double> specification_log_error() const { return {}; }
   /// Otherwise power is known only where it was measured.
-  [[nodiscard]] virtual bool estimates_power() const { return true; }
+  [[nodiscard]] virtual bool estimates_power(const Query& /*query*/) const { return true; }
   /// For a `p_*` parameter that a query leaves out.
   [[nodiscard]] virtual double unstated_parameter(const Query& /*query*/,
                                                   std::string_view /*name*/) const {
@@ -144,6 +160,16 @@ class Family {
 std::span<const Family* const> families();
 const Family& family_of(const Query& query);
 
+inline double operations_of(const Query& query) { return family_of(query).operations(query); }
+/// Arithmetic intensity, in operations for each byte.
+inline double intensity_of(const Query& query) {
+  return operations_of(query) / family_of(query).least_bytes(query);
+}
+/// The dtype and the batch are of no account where there is no arithmetic.
+inline bool computes(const Query& query) { return operations_of(query) > 0; }
+/// Its sizes, for a person.
+inline std::string subject_of(const Query& query);
+
 /// The family whose prefix begins the key.
 const Family& family_of_scope(std::string_view key);
 
@@ -159,5 +185,9 @@ class Operation {
   /// For a person.
   [[nodiscard]] virtual std::string title() const = 0;
 };
+
+inline std::string learn::subject_of(const Query& query) {
+  return query.operation ? query.operation->title() : shape_text(query.gemm);
+}
 
 }  // namespace gemmcast

@@ -110,14 +110,29 @@ void subtract(const Layer& layer, const Indices& indices, Examples& examples) {
   }
 }
 
+/// The rows of one context, by their key in the scope.
+std::map<std::string, Indices> by_key(Scope scope, const Rows& rows, const Indices& context) {
+  const Query& like = rows[context.front()]->query;
+  if (scope != Scope::engine_layer) return {{scope_key(scope, like), context}};
+  if (!family_of(like).traits(like).is_tuned_for_each_layer) return {};
+  std::map<std::array<std::uint64_t, 2>, Indices> by_layer;
+  for (const std::size_t index : context)
+    by_layer[family_of(like).sizes(rows[index]->query).fixed].push_back(index);
+  std::map<std::string, Indices> parts;
+  for (auto& [sizes, part] : by_layer)
+    parts[scope_key(scope, rows[part.front()]->query)].swap(part);
+  return parts;
+}
+
 /// From every context that they correct, whether or not they learnt from it.
 void subtract_all(std::span<const Layer> layers, const Rows& rows,
                   const std::vector<Indices>& contexts, int threads, Examples& examples) {
   forest::parallel_for(contexts.size(), threads, [&](std::size_t context) {
     for (const Scope scope : kLayerScopes) {
-      const std::string key = scope_key(scope, rows[contexts[context].front()]->query);
-      for (const Layer& layer : layers) {
-        if (layer.scope == key) subtract(layer, contexts[context], examples);
+      for (const auto& [key, part] : by_key(scope, rows, contexts[context])) {
+        for (const Layer& layer : layers) {
+          if (layer.scope == key) subtract(layer, part, examples);
+        }
       }
     }
   });
@@ -126,7 +141,7 @@ void subtract_all(std::span<const Layer> layers, const Rows& rows,
 /// Wide layers serve devices that they never saw, so they are kept smooth. Most of the trees go to
 /// the chip, whose kernel choices its devices share. All values were chosen on held-out rows.
 forest::BoostingOptions boosting_for(Scope scope, Target target, std::size_t rows,
-                                     bool stands_alone) {
+                                     bool stands_alone, const Traits& traits) {
   const int most_depth = rows >= 12000  ? 8
                          : rows >= 4000 ? 7
                          : rows >= 1000 ? 6
@@ -158,10 +173,20 @@ forest::BoostingOptions boosting_for(Scope scope, Target target, std::size_t row
     // One slow row is mostly a poor kernel choice, which its neighbours do not share.
     boosting.lean = target == Target::runtime ? 2 : 0;
   } else if (target == Target::power) {
-    make_smooth(scaled(512, 5000), 8, 0.1, 2);
+    scope == Scope::engine_device ? make_smooth(scaled(256, 5000), 7, 0.12, 5)
+                                  : make_smooth(scaled(512, 5000), 8, 0.1, 2);
     boosting.feature_share = 0.9;
     // Most power rows sit at the limit, and a narrow threshold would ignore the rest.
     boosting.huber_width = 4;
+  } else if (scope >= Scope::engine) {
+    const bool is_tuned = traits.is_tuned_for_each_layer;
+    if (scope == Scope::engine_architecture)
+      make_smooth(scaled(400, 20000), is_tuned ? 6 : 7, 0.18, 5);
+    if (scope == Scope::engine_device) make_smooth(32, 5, 0.2, 5);
+    if (scope == Scope::engine_layer) make_smooth(scaled(64, 1500), 4, 0.3, 3);
+    boosting.huber_width = is_tuned ? 1 : 1.5;
+    // A layer that fell back on a slow kernel says little of the next.
+    boosting.lean = is_tuned ? 2 : 0;
   } else if (scope == Scope::lab_series) {
     make_smooth(scaled(1024, 10000), 7, 0.1, 3);
   } else if (scope == Scope::kernels) {
@@ -214,8 +239,9 @@ void fit_layer(Job& job, Scope scope, const Rows& rows, const LayerFitOptions& o
   for (const std::size_t index : taught)
     targets.push_back(examples.residuals[static_cast<std::size_t>(job.layer.target)][index]);
 
-  forest::BoostingOptions boosting =
-      boosting_for(scope, job.layer.target, taught.size(), options.device_only);
+  const Query& like = rows[taught.front()]->query;
+  forest::BoostingOptions boosting = boosting_for(
+      scope, job.layer.target, taught.size(), options.device_only, family_of(like).traits(like));
   const std::optional<TileSweeps> sweeps =
       job.layer.target == Target::runtime ? find_tile_sweeps(rows, taught) : std::nullopt;
   if (scope == Scope::device && !sweeps && tries_many_tiles(rows, taught)) {
@@ -239,34 +265,40 @@ void fit_layer(Job& job, Scope scope, const Rows& rows, const LayerFitOptions& o
       boosting);
 }
 
+bool may_teach(const Query& like, Scope scope, Target target, bool device_only) {
+  if (device_only) return scope == Scope::device;
+  // What trees find in power is mostly how it was metered, which must not pass to other devices.
+  if (target == Target::power && scope != Scope::device && scope != Scope::engine_device)
+    return false;
+  // Where an engine changes kernels says nothing of anyone else's.
+  if (runs_engine_kernels(like)) return scope >= Scope::engine;
+  return like.engine ? scope == Scope::lab_series : scope < Scope::lab;
+}
+
 std::vector<Job> plan_jobs(Scope scope, bool device_only, const Rows& rows,
                            const std::vector<Indices>& contexts) {
-  std::map<std::pair<std::string, Target>, Job> by_key;
+  std::map<std::pair<std::string, Target>, Job> planned;
   for (const Indices& context : contexts) {
     const Query& like = rows[context.front()]->query;
-    const std::string key = scope_key(scope, like);
     if (scope == Scope::kernels && family_of(like).traits(like).is_rewritten_for_each_architecture)
       continue;
-    // Where an engine changes kernels says nothing of anyone else's.
-    if (!device_only && (scope == Scope::lab_series) != like.engine.has_value()) continue;
     for (const Target target : {Target::runtime, Target::power}) {
-      // What trees find in power is mostly how it was metered, which must not pass to other
-      // devices.
-      if (target == Target::power && scope != Scope::device) continue;
-      Indices group = context;
-      std::erase_if(group,
-                    [&](std::size_t index) { return !measured_value(*rows[index], target); });
-      if (group.empty()) continue;
-      Job& job = by_key[{key, target}];
-      job.layer = {key, target};
-      job.row_count += group.size();
-      job.groups.push_back(std::move(group));
+      if (!may_teach(like, scope, target, device_only)) continue;
+      for (auto& [key, group] : by_key(scope, rows, context)) {
+        std::erase_if(group,
+                      [&](std::size_t index) { return !measured_value(*rows[index], target); });
+        if (group.empty()) continue;
+        Job& job = planned[{key, target}];
+        job.layer = {key, target};
+        job.row_count += group.size();
+        job.groups.push_back(std::move(group));
+      }
     }
   }
   std::vector<Job> jobs;
   // A stray row must not steer a whole scope, unless the user gave it for just that.
   const std::size_t fewest_rows = device_only ? 1 : scope == Scope::device ? 8 : 32;
-  for (auto& [key, job] : by_key) {
+  for (auto& [key, job] : planned) {
     // How tiles rank belongs to the chip. The sweeps' boards are unnamed, and nobody asks about
     // them.
     const bool is_left_to_chip = scope == Scope::device && !device_only &&
@@ -289,7 +321,6 @@ void fit_layers(Model& model, const Rows& rows, const LayerFitOptions& options) 
   Examples examples = describe_all(model, rows, contexts, options.threads);
   subtract_all(model.layers, rows, contexts, options.threads, examples);
   for (const Scope scope : kLayerScopes) {
-    if (options.device_only && scope != Scope::device) continue;
     std::vector<Job> jobs = plan_jobs(scope, options.device_only, rows, contexts);
     forest::parallel_for(jobs.size(), options.threads, [&](std::size_t index) {
       fit_layer(jobs[index], scope, rows, options,

@@ -10,6 +10,7 @@
 #include "gemmcast/model/paper.hpp"
 #include "scopes.hpp"
 #include "statistics.hpp"
+#include "store/built_in.hpp"
 #include "trust.hpp"
 
 namespace gemmcast {
@@ -70,11 +71,15 @@ class Predictor::Context {
         m_family(family_of(like)),
         m_corrector(m_family.corrector(model, on_device(like, as_fitted(model, like)))),
         m_trust(model, m_corrector->like()) {
-    if (like.engine) return;
+    // Rows that name no engine are of the very kernels that are asked about.
+    if (like.engine || model.coverage.contains(
+                           coverage_key(Target::runtime, Scope::lab_series, m_corrector->like())))
+      return;
     for (const ServingEngine engine : kServingEngines) {
       Query under_engine = m_corrector->like();
       under_engine.engine = engine;
-      if (model.offsets.contains(scope_key(Scope::lab_series, under_engine)))
+      const Scope own = runs_engine_kernels(under_engine) ? Scope::engine : Scope::lab_series;
+      if (model.offsets.contains(scope_key(own, under_engine)))
         m_engines.push_back(m_family.corrector(model, under_engine));
     }
   }
@@ -108,26 +113,32 @@ class Predictor::Context {
     return m_corrector->like().device;
   }
 
-  /// The times under each engine that was measured, with a margin for their own errors.
-  [[nodiscard]] Interval engines_span_ms(const Query& query, double runtime_ms) const {
+  /// The time, and what its interval must span. Where engines bring their own kernels and none is
+  /// named, that is the middle one's time.
+  [[nodiscard]] std::pair<double, Interval> among_engines(const Query& query, double own_ms) const {
+    // For the engines' own errors.
     constexpr double kMargin = 1.15;
-    Interval span_ms{runtime_ms, runtime_ms};
-    for (const auto& corrector : m_engines) {
-      Query under_engine = query;
-      under_engine.engine = corrector->like().engine;
-      const double time_ms = corrector->correct(under_engine).runtime_ms;
-      span_ms = wider(span_ms, {time_ms / kMargin, time_ms * kMargin});
+    if (m_engines.empty()) return {own_ms, {HUGE_VAL, 0}};
+    std::array<double, kServingEngines.size()> times_ms{HUGE_VAL, HUGE_VAL, HUGE_VAL};
+    Query under_engine = query;
+    const std::size_t count = m_engines.size();
+    for (std::size_t at = 0; at < count; ++at) {
+      under_engine.engine = m_engines[at]->like().engine;
+      times_ms[at] = m_engines[at]->correct(under_engine).runtime_ms;
     }
-    return span_ms;
+    std::ranges::sort(times_ms);
+    return {
+        m_has_engine_kernels ? std::sqrt(times_ms[count / 2] * times_ms[(count - 1) / 2]) : own_ms,
+        {times_ms.front() / kMargin, times_ms[count - 1] * kMargin}};
   }
 
   [[nodiscard]] Prediction finish(const Query& query, const Corrected& corrected) const {
     const physics::Estimate& estimate = corrected.description.estimate;
     const double least_ms = m_family.least_ms(query);
+    const auto [learnt_ms, spanned_ms] = among_engines(query, corrected.runtime_ms);
     // The margin keeps a rounded figure on the right side of the peak, and times that are held
     // there in order.
-    const double runtime_ms =
-        std::max(corrected.runtime_ms, 1.0001 * least_ms + 0.001 * corrected.runtime_ms);
+    const double runtime_ms = std::max(learnt_ms, 1.0001 * least_ms + 0.001 * learnt_ms);
     const double power_w = std::clamp(estimate.power_w * std::exp(corrected.log_corrections[1]),
                                       query.device->idle_w, query.limit_w());
     const double tflops = m_family.operations(query) / (runtime_ms * 1e9);
@@ -138,7 +149,7 @@ class Predictor::Context {
                           .energy_j = power_w * runtime_ms * 1e-3,
                           .bound = estimate.bound};
     m_trust.annotate(query, corrected.description.position, least_ms,
-                     engines_span_ms(query, runtime_ms), prediction);
+                     wider(spanned_ms, {runtime_ms, runtime_ms}), prediction);
     return prediction;
   }
 
@@ -147,6 +158,7 @@ class Predictor::Context {
   std::unique_ptr<Corrector> m_corrector;
   Trust m_trust;
   std::vector<std::unique_ptr<Corrector>> m_engines;
+  bool m_has_engine_kernels = m_family.traits(m_asked).has_engine_kernels;
   double m_peak_tflops =
       device()->peak_tflops(m_asked.gemm.dtype) ? peak_tflops(m_corrector->like()) : HUGE_VAL;
 };
@@ -162,7 +174,9 @@ Predictor::Context& Predictor::context_for(const Query& query) {
   const auto [first, last] = m_contexts.equal_range(key);
   auto found =
       std::find_if(first, last, [&](const auto& entry) { return entry.second->serves(query); });
-  if (found == last) found = m_contexts.emplace(key, std::make_unique<Context>(m_model, query));
+  if (found == last)
+    found = m_contexts.emplace(
+        key, std::make_unique<Context>(model_for(m_model, family_of(query)), query));
   m_last_context = found->second.get();
   return *m_last_context;
 }

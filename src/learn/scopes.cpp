@@ -12,6 +12,10 @@ std::string Family::traits_key(const Query& query) const {
   return fmt::format("{}|{}|{}|{}", own.unit, own.variant, own.kernels, own.size_class);
 }
 
+bool runs_engine_kernels(const Query& query) {
+  return query.engine && family_of(query).traits(query).has_engine_kernels;
+}
+
 std::string context_key(const Query& query) {
   const Family& family = family_of(query);
   return fmt::format("{}{}\n{}|{}|{}|{}|{}", family.key_prefix(), query.device->name,
@@ -36,6 +40,7 @@ std::string scope_key(Scope scope, const Query& query) {
   const std::string_view kernels = traits.kernels;
   const std::string_view size_class = traits.size_class;
   const std::string_view regime = to_string(query.regime);
+  const std::string_view engine = query.engine ? to_string(*query.engine) : "";
   // Families share nothing, as their constants mean different things.
   const auto key = [&](std::initializer_list<std::string_view> parts) {
     return fmt::format("{}{}", family.key_prefix(), fmt::join(parts, "|"));
@@ -71,7 +76,21 @@ std::string scope_key(Scope scope, const Query& query) {
     case Scope::lab_device: return key({"lab", std::to_string(query.lab), device.name});
     case Scope::lab_series:
       return key({"lab", std::to_string(query.lab), device.name, variant, kernels, regime,
-                  size_class, query.engine ? to_string(*query.engine) : ""});
+                  size_class, engine});
+    case Scope::engine: return key({"own", engine, unit, kernels});
+    case Scope::engine_generation:
+      return key({"own-generation", engine, chip.library_generation, unit, kernels});
+    case Scope::engine_architecture:
+      return key({"own-architecture", engine, chip.name, unit, kernels});
+    case Scope::engine_class:
+      return key({"own-class", engine, chip.name, variant, kernels, size_class});
+    case Scope::engine_target:
+      return key({"own-target", engine, chip.compute_capability, unit, kernels});
+    case Scope::engine_device:
+      return key({"own-device", engine, device.name, unit, kernels, regime});
+    case Scope::engine_layer:
+      return key({"own-layer", engine, chip.name, unit, kernels,
+                  fmt::format("{:x}", fmt::join(family.sizes(query).fixed, "|"))});
   }
   return {};
 }

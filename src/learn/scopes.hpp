@@ -42,7 +42,22 @@ enum class Scope : std::uint8_t {
   lab_device,
   /// One context of that lab. An engine's kernels and dispatch are told apart here too.
   lab_series,
+  /// From here on, one engine's own kernels.
+  engine,
+  engine_generation,
+  engine_architecture,
+  /// One variant and size class on one architecture.
+  engine_class,
+  /// One compute capability, for which its kernels are compiled.
+  engine_target,
+  /// One device in one regime.
+  engine_device,
+  /// One model's layer on one architecture. No other scope divides a context.
+  engine_layer,
 };
+
+/// Whether the query names an engine that brings kernels of its own.
+bool runs_engine_kernels(const Query& query);
 
 std::string scope_key(Scope scope, const Query& query);
 
@@ -66,11 +81,18 @@ inline constexpr std::array kConstantScopes{Scope::unit,
                                             Scope::generation_variant,
                                             Scope::lab,
                                             Scope::lab_device,
-                                            Scope::lab_series};
+                                            Scope::lab_series,
+                                            Scope::engine,
+                                            Scope::engine_generation,
+                                            Scope::engine_architecture,
+                                            Scope::engine_class,
+                                            Scope::engine_target,
+                                            Scope::engine_device};
 
 /// From the widest to the narrowest. Each layer learns what those before it left.
-inline constexpr std::array kLayerScopes{Scope::kernels, Scope::generation, Scope::chip,
-                                         Scope::device, Scope::lab_series};
+inline constexpr std::array kLayerScopes{
+    Scope::kernels,    Scope::generation,          Scope::chip,          Scope::device,
+    Scope::lab_series, Scope::engine_architecture, Scope::engine_device, Scope::engine_layer};
 
 /// Whether two queries lie in all the same scopes and can share their Physics.
 bool same_context(const Query& left, const Query& right);

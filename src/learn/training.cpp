@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "constant_fit.hpp"
 #include "error_ranges.hpp"
@@ -17,6 +18,7 @@
 #include "layer_fit.hpp"
 #include "scopes.hpp"
 #include "statistics.hpp"
+#include "store/built_in.hpp"
 #include "store/history.hpp"
 #include "trust.hpp"
 
@@ -46,6 +48,7 @@ Model fit(const Model* base, const Rows& all, const TrainOptions& options, Effor
   Model model = base != nullptr ? *base : Model{};
   remember_own_devices(model, all);
   for (const Rows& rows : group_by_family(all)) {
+    take_in_built_in_part(model, family_of(rows.front()->query));
     fit_constants(model, rows,
                   {.device_only = base != nullptr,
                    .most_rows = is_rough ? 6000U : 24000U,
@@ -87,8 +90,11 @@ void disown_misfits(Model& model, const Rows& rows) {
 /// New shapes on measured devices.
 void try_new_shapes(const Model* base, const Rows& rows, const TrainOptions& options,
                     HeldOutErrors& errors) {
-  // One fold of a large set already gives thousands of errors.
-  const std::size_t trials = std::clamp<std::size_t>(25000 / rows.size(), 1, kFolds);
+  std::set<std::array<std::uint64_t, 2>> layers;
+  for (const Measurement* row : rows) layers.insert(family_of(row->query).sizes(row->query).fixed);
+  // One fold of a large set already gives thousands of errors, but those of one layer go together.
+  const std::size_t trials =
+      std::clamp<std::size_t>(25000 / rows.size(), layers.size() < 50 ? 2 : 1, kFolds);
   const std::vector<std::size_t> folds = shape_folds(rows, kFolds, options.seed);
   for (std::size_t fold = 0; fold < trials; ++fold) {
     options.progress(fmt::format("intervals: holding out shapes ({} of {})", fold + 1, trials));

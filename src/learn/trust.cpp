@@ -70,12 +70,13 @@ Trust::Trust(const Model& model, const Query& like)
       m_power(evidence_for(model, Target::power, like)),
       m_energy(evidence_for(model, Target::energy, like)),
       m_labs(LabRanges::of(model, like)),
-      m_estimates_power(family_of(like).estimates_power()) {}
+      m_estimates_power(family_of(like).estimates_power(like)) {}
 
 Trust::Evidence Trust::evidence_for(const Model& model, Target target, const Query& like) {
   Evidence evidence{covered(model, target, Scope::series, like),
                     covered(model, target, Scope::device, like),
                     covered(model, target, Scope::lab_series, like)};
+  if (runs_engine_kernels(like)) evidence.series = evidence.own;
   evidence.has_same_kernels = evidence.device != nullptr;
   const Family& family = family_of(like);
   if (!evidence.has_same_kernels && family.traits(like).is_library)

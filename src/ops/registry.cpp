@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "attention/attention.hpp"
 #include "collective/collective.hpp"
 #include "cpu_gemm/cpu_gemm.hpp"
+#include "experts/experts.hpp"
 #include "gemm/gemm_family.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
@@ -14,9 +16,8 @@ namespace gemmcast {
 
 std::span<const learn::Family* const> learn::families() {
   static const std::array all{
-      &ops::gemm_family(),
-      &ops::cpu_gemm_family(),
-      &ops::collective_family(),
+      &ops::gemm_family(),       &ops::cpu_gemm_family(), &ops::collective_family(),
+      &ops::attention::family(), &ops::experts::family(),
   };
   return all;
 }
@@ -72,10 +73,16 @@ const std::vector<learn::Column>& operation_columns() {
   return all;
 }
 
-std::shared_ptr<const Operation> read_operation(const Cells& cells, const Device& device) {
+Cells cells_of(const Operation& operation) {
+  Cells cells;
+  for (const auto& [name, cell] : operation.cells()) cells[name] = trim(csv_line({cell}));
+  return cells;
+}
+
+std::shared_ptr<const Operation> read_operation(const Cells& cells, const Query& like) {
   const learn::CellReader cell = reader_of(cells);
   const learn::Family* family = family_named(cell("op"));
-  return family == nullptr ? nullptr : family->read(cell, device);
+  return family == nullptr ? nullptr : family->read(cell, like);
 }
 
 OperationReader operation_reader(const Cells& settings) {
@@ -96,7 +103,7 @@ OperationReader operation_reader(const Cells& settings) {
       refuse_unless_gemm(cell("op"));
     if (family != nullptr && !like.device)
       throw InputError("--device is missing: 'gemmcast devices' lists them");
-    return family == nullptr ? nullptr : family->read(cell, *like.device);
+    return family == nullptr ? nullptr : family->read(cell, like);
   };
   return reader;
 }

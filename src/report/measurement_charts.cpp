@@ -18,6 +18,11 @@ std::string device_and_dtype(const Query& query) {
 
 std::string kernel_and_tile(const Query& query) {
   const Kernel& kernel = query.kernel;
+  if (query.operation) {
+    return fmt::format("{} {} {}", std::get<std::string>(query.operation->cells().front().second),
+                       learn::family_of(query).traits(query).kernels,
+                       query.engine ? to_string(*query.engine) : "");
+  }
   return kernel.has_tile() ? fmt::format("{} {}x{}", kernel.family, *kernel.tile_m, *kernel.tile_n)
                            : kernel.family;
 }
@@ -56,8 +61,8 @@ void add_size_charts(const Rows& rows, Powers& powers, Section& section) {
        })) {
     BySize times_ms, powers_w;
     for (const Measurement* row : sample_of(group, 20000)) {
-      times_ms.add(size_of(row->query.gemm), row->runtime_ms);
-      if (const auto power_w = powers.of(*row)) powers_w.add(size_of(row->query.gemm), *power_w);
+      times_ms.add(size_of(row->query), row->runtime_ms);
+      if (const auto power_w = powers.of(*row)) powers_w.add(size_of(row->query), *power_w);
     }
     time.series.push_back(times_ms.quantile(name, 0.5));
     power.series.push_back(powers_w.quantile(name, 0.5));
@@ -75,8 +80,8 @@ Chart roofline_chart(const Rows& rows) {
   for (const auto& [name, group] : groups) {
     Series dots{name, Series::Style::dots};
     for (const Measurement* row : sample_of(group, kMostDots / groups.size()))
-      dots.points.push_back({row->query.gemm.operations() / row->query.gemm.compulsory_bytes(),
-                             measured_value(*row, Target::throughput).value()});
+      dots.points.push_back(
+          {learn::intensity_of(row->query), measured_value(*row, Target::throughput).value()});
     chart.series.push_back(std::move(dots));
     chart.series.push_back(roof_of(group.front()->query));
   }
@@ -87,7 +92,10 @@ Chart roofline_chart(const Rows& rows) {
 Chart pareto_chart(const Rows& rows, Powers& powers) {
   std::map<std::uint64_t, Rows> problems;
   for (const Measurement* row : rows)
-    problems[query_fingerprint({row->query.gemm, row->query.device})].push_back(row);
+    problems[query_fingerprint({.gemm = row->query.gemm,
+                                .device = row->query.device,
+                                .operation = row->query.operation})]
+        .push_back(row);
   const Rows& rivals = std::ranges::max_element(problems, {}, [](const auto& problem) {
                          return problem.second.size();
                        })->second;
@@ -111,7 +119,7 @@ Chart pareto_chart(const Rows& rows, Powers& powers) {
           {"Time (ms)", true},
           {"Energy (J)", true},
           {all, front},
-          fmt::format("{} on {}. {} power times measured time.", shape_text(query.gemm),
+          fmt::format("{} on {}. {} power times measured time.", learn::subject_of(query),
                       device_and_dtype(query), powers.origin())};
 }
 
@@ -147,14 +155,14 @@ Chart correlation_chart(Rows rows) {
         static_cast<double>(gemm.m),
         static_cast<double>(gemm.n),
         static_cast<double>(gemm.k),
-        gemm.operations(),
-        gemm.compulsory_bytes(),
-        gemm.operations() / gemm.compulsory_bytes(),
+        learn::operations_of(row->query),
+        learn::family_of(row->query).least_bytes(row->query),
+        learn::intensity_of(row->query),
         1.0 * row->query.kernel.tile_m.value_or(0) * row->query.kernel.tile_n.value_or(0),
         row->runtime_ms,
         power_w,
         power_w * row->runtime_ms,
-        gemm.operations() / row->runtime_ms};
+        learn::operations_of(row->query) / row->runtime_ms};
     for (std::size_t at = 0; at < values.size(); ++at) columns[at].push_back(values[at]);
   }
   Chart chart{.title = "Correlations",
@@ -192,11 +200,13 @@ Series roof_of(const Query& query) {
 Section measurement_section(const Model& model, const Rows& rows) {
   Section section{"Measurements", fmt::format("{} rows. Scatter plots show a sample of up to {}.",
                                               rows.size(), kMostDots)};
-  if (rows.empty()) return section;
-  Powers powers(model, rows);
-  add_size_charts(rows, powers, section);
-  section.charts.insert(section.charts.end(), {roofline_chart(rows), pareto_chart(rows, powers),
-                                               correlation_chart(rows)});
+  Rows drawn = rows;
+  std::erase_if(drawn, [](const Measurement* row) { return !learn::computes(row->query); });
+  if (drawn.empty()) return section;
+  Powers powers(model, drawn);
+  add_size_charts(drawn, powers, section);
+  section.charts.insert(section.charts.end(), {roofline_chart(drawn), pareto_chart(drawn, powers),
+                                               correlation_chart(drawn)});
   return section;
 }
 

@@ -18,6 +18,7 @@ Chart agreement_chart(const Model& model, Rows rows, Target target) {
   const auto at = static_cast<std::size_t>(target);
   if (target == Target::power || target == Target::energy)
     std::erase_if(rows, [](const Measurement* row) { return !has_sound_power(*row); });
+  std::erase_if(rows, [&](const Measurement* row) { return !measured_value(*row, target); });
   const auto axis = [&](const char* which) {
     return Axis{fmt::format("{} {} ({})", which, kTargetNames[at], kTargetUnits[at]),
                 target != Target::power};
@@ -51,9 +52,11 @@ Section accuracy_section(const Model& model, const Rows& rows) {
     section.charts.push_back(agreement_chart(model, rows, target));
   const std::vector<Outcome> outcomes = outcomes_of(model, rows);
   BySize errors_pct;
-  for (const auto& [row, prediction] : outcomes)
-    errors_pct.add(size_of(row->query.gemm),
-                   100 * std::abs(prediction.runtime_ms / row->runtime_ms - 1));
+  for (const auto& [row, prediction] : outcomes) {
+    if (learn::computes(row->query))
+      errors_pct.add(size_of(row->query),
+                     100 * std::abs(prediction.runtime_ms / row->runtime_ms - 1));
+  }
   section.charts.push_back(
       {"Error by size",
        kSizeAxis,

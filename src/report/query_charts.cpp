@@ -1,6 +1,10 @@
 #include <algorithm>
+#include <cmath>
 
+#include "gemmcast/core/error.hpp"
+#include "gemmcast/core/text.hpp"
 #include "gemmcast/report/sections.hpp"
+#include "ops/registry.hpp"
 
 namespace gemmcast::report {
 namespace {
@@ -33,18 +37,60 @@ Chart throughput_chart(Predictor& predictor, Query query, std::size_t axis) {
           "Shaded: the 90% interval."};
 }
 
+Chart query_roofline(Predictor& predictor, const Query& query) {
+  const Series here{query.operation ? "This operation" : "This GEMM",
+                    Series::Style::dots,
+                    {{learn::intensity_of(query), predictor.predict(query).tflops}}};
+  return {"Roofline",
+          {"Arithmetic intensity (operations/byte)", true},
+          {"Throughput (TFLOP/s)", true},
+          {roof_of(query), here}};
+}
+
+Chart time_chart(Predictor& predictor, Query query, const std::string& column) {
+  Cells cells = ops::cells_of(*query.operation);
+  const std::optional<double> asked =
+      column == "batch" ? static_cast<double>(query.gemm.batch) : parse_number(cells[column]);
+  if (!(asked > 0.0)) throw InputError("this operation has no size " + quote(column));
+  const Series here{
+      "This operation", Series::Style::dots, {{*asked, predictor.predict(query).runtime_ms}}};
+  // A whole prompt stays whole as it grows.
+  if (column == "keys" && cells["queries"] == cells["keys"]) cells.erase("queries");
+  Series line{"Predicted"}, band{line.name, Series::Style::band};
+  for (int step = -12; step <= 8; ++step) {
+    const double size = std::ceil(*asked * std::exp2(step / 2.0));
+    if (!line.points.empty() && line.points.back()[0] == size) continue;
+    cells[column] = std::to_string(std::llround(size));
+    if (column == "batch") query.gemm.batch = std::llround(size);
+    try {
+      query.operation = ops::read_operation(cells, query);
+      const Prediction answer = predictor.predict(query);
+      line.points.push_back({size, answer.runtime_ms});
+      if (const auto& ms = answer.runtime_interval_ms)
+        band.points.push_back({size, ms->low, ms->high});
+    } catch (const InputError&) {
+      // Such as heads that kv_heads does not divide.
+      continue;
+    }
+  }
+  return {"Time against " + column,
+          {column, true},
+          {"Time (ms)", true},
+          {band, line, here},
+          "Shaded: the 90% interval."};
+}
+
 }  // namespace
 
 std::array<Chart, 2> query_charts(Predictor& predictor, const Query& query, std::size_t axis) {
-  const Prediction prediction = predictor.predict(query);
-  const Series here{"This GEMM",
-                    Series::Style::dots,
-                    {{query.gemm.operations() / query.gemm.compulsory_bytes(), prediction.tflops}}};
-  const Chart roofline{"Roofline",
-                       {"Arithmetic intensity (operations/byte)", true},
-                       {"Throughput (TFLOP/s)", true},
-                       {roof_of(query), here}};
-  return {throughput_chart(predictor, query, axis), roofline};
+  return {throughput_chart(predictor, query, axis), query_roofline(predictor, query)};
+}
+
+std::vector<Chart> operation_charts(Predictor& predictor, const Query& query,
+                                    const std::string& column) {
+  std::vector<Chart> charts{time_chart(predictor, query, column)};
+  if (learn::computes(query)) charts.push_back(query_roofline(predictor, query));
+  return charts;
 }
 
 }  // namespace gemmcast::report

@@ -8,7 +8,7 @@
 
 namespace gemmcast::report {
 
-double size_of(const Gemm& gemm) { return std::cbrt(gemm.operations() / 2); }
+double size_of(const Query& query) { return std::cbrt(learn::operations_of(query) / 2); }
 
 Rows sample_of(Rows rows, std::size_t most) {
   if (rows.size() <= most) return rows;

@@ -7,6 +7,7 @@
 
 #include "gemmcast/model/model.hpp"
 #include "gemmcast/report/page.hpp"
+#include "learn/family.hpp"
 
 namespace gemmcast::report {
 
@@ -14,9 +15,9 @@ namespace gemmcast::report {
 inline constexpr std::size_t kMostSeries = 8;
 inline constexpr std::size_t kMostDots = 2000;
 
-inline const Axis kSizeAxis{"Size: the cube root of m × n × k × batch", true};
+inline const Axis kSizeAxis{"Size: the cube root of the multiply-adds", true};
 
-double size_of(const Gemm& gemm);
+double size_of(const Query& query);
 
 /// At most `most`, drawn at random but always the same.
 Rows sample_of(Rows rows, std::size_t most);

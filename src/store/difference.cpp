@@ -29,12 +29,16 @@ void add_unchanged(auto& base, auto& entries, const std::vector<std::string>& dr
 Difference difference_from(const Model& base, const Model& model) {
   Difference difference{.added = model};
   std::vector<Layer>& layers = difference.added.layers;
-  const auto first_new =
-      std::ranges::mismatch(layers, base.layers, [](const Layer& left, const Layer& right) {
-        return left.scope == right.scope && left.trees.leaves == right.trees.leaves;
-      }).in1;
-  difference.kept_layers = static_cast<std::uint32_t>(first_new - layers.begin());
-  layers.erase(layers.begin(), first_new);
+  const auto is_among = [](const std::vector<Layer>& others) {
+    return [&others](const Layer& layer) {
+      return std::ranges::any_of(others, [&](const Layer& other) {
+        return other.scope == layer.scope && other.trees.leaves == layer.trees.leaves;
+      });
+    };
+  };
+  if (std::ranges::all_of(base.layers, is_among(layers)))
+    difference.kept_layers =
+        static_cast<std::uint32_t>(std::erase_if(layers, is_among(base.layers)));
   keep_changes(base.offsets, difference.added.offsets, difference.dropped_keys);
   keep_changes(base.coverage, difference.added.coverage, difference.dropped_keys);
   keep_changes(base.error_ranges, difference.added.error_ranges, difference.dropped_keys);

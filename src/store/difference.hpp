@@ -6,7 +6,7 @@ namespace gemmcast {
 
 /// What turns one model into another.
 struct Difference {
-  /// The first so many of the base's layers stay.
+  /// How many of the base's layers stay: all or none.
   std::uint32_t kept_layers = 0;
   /// Of offsets, coverage and error ranges, whose keys never coincide.
   std::vector<std::string> dropped_keys{};

@@ -50,10 +50,7 @@ std::string pack_rows(const Rows& rows) {
     StoredRow stored{*row, row->query.device->name, stated_conditions(row->query)};
     stored.row.source =
         std::to_string(sources.try_emplace(row->source, sources.size()).first->second);
-    if (row->query.operation) {
-      for (const auto& [name, cell] : row->query.operation->cells())
-        stored.cells[name] = trim(csv_line({cell}));
-    }
+    if (row->query.operation) stored.cells.merge(ops::cells_of(*row->query.operation));
     transfer_row(archive, std::as_const(stored));
   }
   uLongf size = compressBound(archive.bytes.size());

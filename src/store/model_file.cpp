@@ -11,10 +11,8 @@
 #include <memory>
 
 #include "data/output_file.hpp"
-#include "embedded.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
-#include "history.hpp"
 
 namespace gemmcast {
 
@@ -43,25 +41,6 @@ void save_model(const Model& model, const std::string& path) {
   OutputFile file(path == "-" ? "./-" : path);
   std::fwrite(bytes.data(), 1, bytes.size(), file.stream());
   file.keep();
-}
-
-const Model& built_in_model() {
-  static const Model model = [] {
-    Model all;
-    for (const std::string_view file : embedded::built_in_models()) {
-      Model part = parse_model(file, "the built-in model");
-      all.offsets.merge(part.offsets);
-      all.coverage.merge(part.coverage);
-      all.error_ranges.merge(part.error_ranges);
-      all.tile_references.merge(part.tile_references);
-      std::ranges::move(part.layers, std::back_inserter(all.layers));
-      // Only GEMMs have parameters.
-      if (all.parameter_names.empty()) all.parameter_names = part.parameter_names;
-    }
-    all.history = std::make_shared<const History>(History{.starts_from_built_in = true});
-    return all;
-  }();
-  return model;
 }
 
 }  // namespace gemmcast

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "archive.hpp"
+#include "built_in.hpp"
 #include "data/device_facts.hpp"
 #include "data/embedded.hpp"
 #include "difference.hpp"
@@ -198,6 +199,15 @@ Model parse_format_1(ArchiveReader& archive) {
   return model;
 }
 
+/// What a file that has learnt these families stores its difference from.
+Model base_of(const std::optional<History>& history,
+              std::span<const learn::Family* const> families) {
+  if (!history || !history->starts_from_built_in) return {};
+  Model base = built_in_model();
+  for (const learn::Family* family : families) take_in_built_in_part(base, *family);
+  return base;
+}
+
 /// The history comes first, as it is all that a later release needs of a stale file.
 Model parse_format_2(ArchiveReader& archive) {
   std::optional<History> history;
@@ -212,10 +222,12 @@ Model parse_format_2(ArchiveReader& archive) {
     archive = ArchiveReader("");
     return fit_again(*history, devices);
   }
-  std::vector<std::string> prefixes;
-  archive.list(prefixes, [&](std::string& prefix) {
+  std::vector<const learn::Family*> families;
+  archive.list(families, [&](const learn::Family*& family) {
+    std::string prefix;
     archive.scalars(prefix);
-    read_vocabulary(archive, vocabulary(learn::family_of_scope(prefix)));
+    family = &learn::family_of_scope(prefix);
+    read_vocabulary(archive, vocabulary(*family));
   });
   bool has_earlier_catalogue = false;
   Difference difference;
@@ -223,8 +235,7 @@ Model parse_format_2(ArchiveReader& archive) {
   archive.scalar(difference.kept_layers);
   archive.list(difference.dropped_keys, [&](std::string& key) { archive.scalars(key); });
   transfer_model(archive, difference.added);
-  Model model = joined(history && history->starts_from_built_in ? built_in_model() : Model{},
-                       std::move(difference));
+  Model model = joined(base_of(history, families), std::move(difference));
   model.history = history ? std::make_shared<const History>(std::move(*history)) : nullptr;
   model.earlier_catalogue = has_earlier_catalogue ? catalogue_of_format_1() : nullptr;
   return model;
@@ -259,9 +270,7 @@ std::string serialize_model(const Model& model) {
     payload.scalars(family->key_prefix());
     payload.list(vocabulary(*family), [&](const std::string& name) { payload.scalars(name); });
   });
-  const Model nothing;
-  const Difference difference =
-      difference_from(history && history->starts_from_built_in ? built_in_model() : nothing, model);
+  const Difference difference = difference_from(base_of(history, families), model);
   payload.scalar(model.earlier_catalogue != nullptr);
   payload.scalar(difference.kept_layers);
   payload.list(difference.dropped_keys, [&](const std::string& key) { payload.scalars(key); });
@@ -271,6 +280,14 @@ std::string serialize_model(const Model& model) {
   header.scalar(checksum(payload.bytes));
   header.scalar(static_cast<std::uint64_t>(payload.bytes.size()));
   return header.bytes + payload.bytes;
+}
+
+const learn::Family& family_of_file(std::string_view bytes) {
+  // It has no history, and one family: two counts come before the prefix.
+  ArchiveReader archive(bytes.substr(kHeaderBytes + 2 * sizeof(std::uint32_t)));
+  std::string prefix;
+  archive.scalars(prefix);
+  return learn::family_of_scope(prefix);
 }
 
 Model parse_model(std::string_view bytes, std::string_view name) {

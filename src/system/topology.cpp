@@ -222,7 +222,7 @@ std::optional<double> Topology::collective_ms(Predictor& predictor, std::string_
                                            {"bytes", fmt::format("{:.0f}", bytes)},
                                            {"link", m_preset},
                                            {"node_gpus", std::to_string(gpus_per_node())}},
-                                          *m_device);
+                                          query);
     return query.operation ? std::optional(predictor.predict(query).runtime_ms) : std::nullopt;
   };
   const std::optional<double> preset_ms = on_preset_ms(operation);

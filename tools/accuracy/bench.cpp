@@ -7,7 +7,7 @@
 namespace gemmcast::accuracy {
 
 Rows Bench::read(const std::string& name) {
-  auto rows = read_measurements(fmt::format("{}/gemm/{}.csv.gz", m_folder, name), m_catalogue);
+  auto rows = rows_of(fmt::format("gemm/{}.csv.gz", name));
   // The public files have no x_flags, so what their authors say of their methods is added here.
   for (Measurement& row : rows) {
     row.has_lagging_power = name.starts_with("aiconfigurator");
@@ -18,13 +18,15 @@ Rows Bench::read(const std::string& name) {
   return keep(std::move(rows));
 }
 
-Rows Bench::read_file(const std::string& path) {
-  return keep(read_measurements(fmt::format("{}/{}", m_folder, path), m_catalogue));
+std::vector<Measurement> Bench::rows_of(const std::string& path) const {
+  return read_measurements(fmt::format("{}/{}", m_folder, path), m_catalogue,
+                           {.operations = ops::operation_reader({})});
 }
 
-Rows Bench::read_collectives() {
-  return keep(read_measurements(m_folder + "/system/collectives.csv", m_catalogue,
-                                {.operations = ops::operation_reader({})}));
+Rows Bench::read_operations(const std::string& name) {
+  auto rows = rows_of(fmt::format("operations/{}.csv.gz", name));
+  for (Measurement& row : rows) row.has_lagging_power = row.power_w.has_value();
+  return keep(std::move(rows));
 }
 
 }  // namespace gemmcast::accuracy

@@ -18,15 +18,19 @@ class Bench {
   /// The rows live as long as the bench.
   Rows read(const std::string& name);
   /// By its path in the folder.
-  Rows read_file(const std::string& path);
+  Rows read_file(const std::string& path) { return keep(rows_of(path)); }
   Rows keep(std::vector<Measurement> rows) { return all_of(m_files.emplace_back(std::move(rows))); }
-  Rows read_collectives();
+  Rows read_collectives() { return read_file("system/collectives.csv"); }
+  /// Of the folder `operations`.
+  Rows read_operations(const std::string& name);
 
   [[nodiscard]] const std::string& folder() const { return m_folder; }
   [[nodiscard]] const Catalogue& catalogue() const { return m_catalogue; }
   [[nodiscard]] bool is_quick() const { return m_is_quick; }
 
  private:
+  [[nodiscard]] std::vector<Measurement> rows_of(const std::string& path) const;
+
   std::string m_folder;
   bool m_is_quick;
   Catalogue m_catalogue;
@@ -40,6 +44,11 @@ inline std::string_view emphasis(std::string_view test) {
 
 Rows where(Rows rows, const auto& is_kept) {
   std::erase_if(rows, [&](const Measurement* row) { return !is_kept(*row); });
+  return rows;
+}
+
+inline Rows joined(Rows rows, const Rows& more) {
+  rows.insert(rows.end(), more.begin(), more.end());
   return rows;
 }
 

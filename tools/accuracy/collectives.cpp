@@ -1,33 +1,15 @@
 #include "collectives.hpp"
 
-#include <fmt/format.h>
-
-#include <map>
-
 #include "figures.hpp"
 #include "learn/family.hpp"
 
 namespace gemmcast::accuracy {
 namespace {
 
-using Outcomes = std::vector<Outcome>;
-
-std::string line_of(const std::string& test, const Outcomes& outcomes) {
-  const Score ours = score(outcomes, Target::runtime).value();
-  return fmt::format("| {0} | {1} | {2}{3:.1f}%{2} | {4:.1f}% | {5:.1f}% |\n", test, ours.rows,
-                     emphasis(test), ours.mean_error_pct, ours.median_error_pct,
-                     ours.coverage_pct.value());
-}
-
 std::string lines_by_operation(const std::string& test, const Outcomes& outcomes) {
-  std::map<std::string, Outcomes> parts;
-  for (const Outcome& outcome : outcomes) {
-    const Query& query = outcome.row->query;
-    parts[std::string(learn::family_of(query).traits(query).variant)].push_back(outcome);
-  }
-  std::string text = line_of(test, outcomes);
-  for (const auto& [operation, part] : parts) text += line_of("… `" + operation + "`", part);
-  return text;
+  return line_of(test, outcomes) + detail_lines(outcomes, [](const Query& query) {
+           return learn::family_of(query).traits(query).variant;
+         });
 }
 
 Outcomes held_out(std::span<const Fold> folds, bool is_built_in_recipe = true) {
@@ -58,8 +40,7 @@ Rows trusted_collectives(const Rows& rows) {
 std::string test_collectives(Bench& bench) {
   const Rows rows = bench.read_collectives();
   const std::vector<Fold> folds = make_folds(rows, Split::shape, 0);
-  std::string text =
-      "| Test | Rows | Mean error | Median | In 90% interval |\n|---|--:|--:|--:|--:|\n";
+  std::string text(kScoreHeader);
   text +=
       line_of("Message sizes held out: the validation fold", held_out(std::span(folds).first(1)));
   text += lines_by_operation("Message sizes held out: the four test folds",
@@ -70,7 +51,17 @@ std::string test_collectives(Bench& bench) {
                                held_out(make_folds(where(rows, is_own), Split::shape, 0), false));
     text += line_of("All of `" + lab + "` left out", held_out(std::array{split_off(rows, is_own)}));
   }
-  return text;
+  Outcomes engines;
+  for (const Fold& fold :
+       make_folds(bench.read_operations("engine-all-reduce"), Split::device, 0)) {
+    const Rows others = where(rows, [&](const Measurement& row) {
+      return row.query.device != fold.test.front()->query.device;
+    });
+    std::ranges::copy(held_out(std::array{Fold{joined(others, fold.training), fold.test}}),
+                      std::back_inserter(engines));
+  }
+  return text + line_of("The engines' all-reduce, each GPU left out", engines) +
+         lines_by_device(engines);
 }
 
 }  // namespace gemmcast::accuracy

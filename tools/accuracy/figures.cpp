@@ -62,6 +62,25 @@ std::string percent(std::optional<double> value) {
 
 }  // namespace
 
+std::string line_of(const std::string& test, const Outcomes& outcomes, Target target) {
+  const Score ours = score(outcomes, target).value();
+  return fmt::format("| {0} | {1} | {2}{3:.1f}%{2} | {4:.1f}% | {5:.1f}% |\n", test, ours.rows,
+                     emphasis(test), ours.mean_error_pct, ours.median_error_pct,
+                     ours.coverage_pct.value());
+}
+
+std::string detail_lines(const Outcomes& outcomes, std::string (*part_of)(const Query&)) {
+  std::map<std::string, Outcomes> parts;
+  for (const Outcome& outcome : outcomes) parts[part_of(outcome.row->query)].push_back(outcome);
+  std::string text;
+  for (const auto& [name, part] : parts) text += line_of("… `" + name + "`", part);
+  return text;
+}
+
+std::string lines_by_device(const Outcomes& outcomes) {
+  return detail_lines(outcomes, [](const Query& query) { return query.device->name; });
+}
+
 TrainOptions usual_options() { return {.threads = forest::available_threads()}; }
 
 Model Contest::run(const Fold& fold) {

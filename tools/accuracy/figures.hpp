@@ -39,6 +39,16 @@ ResidualTrial try_residual_learners(const Fold& fold, const Model& trained);
 
 std::string markdown_table(const std::vector<Figure>& figures);
 
+using Outcomes = std::vector<Outcome>;
+
+inline constexpr std::string_view kScoreHeader =
+    "| Test | Rows | Mean error | Median | In 90% interval |\n|---|--:|--:|--:|--:|\n";
+/// A line under that header.
+std::string line_of(const std::string& test, const Outcomes& outcomes,
+                    Target target = Target::runtime);
+std::string detail_lines(const Outcomes& outcomes, std::string (*part_of)(const Query&));
+std::string lines_by_device(const Outcomes& outcomes);
+
 TrainOptions usual_options();
 
 }  // namespace gemmcast::accuracy

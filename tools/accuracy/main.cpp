@@ -12,6 +12,7 @@
 #include "experiments.hpp"
 #include "labs.hpp"
 #include "networks.hpp"
+#include "operations.hpp"
 #include "sources.hpp"
 #include "tuning.hpp"
 
@@ -32,10 +33,15 @@ int run(std::span<char* const> words) {
       {"tuning", test_tuning},
       {"networks", test_networks},
       {"collectives", test_collectives},
+      {"operations", test_operations},
+      {"attention.model", [](Bench& bench) { return built_in_bytes(all_attention(bench)); }},
+      {"experts.model", [](Bench& bench) { return built_in_bytes(all_experts(bench)); }},
       {"all_reduce.csv", fit_all_reduce_table},
       {"gemm.model", [](Bench& bench) { return built_in_bytes(all_gemms(bench)); }},
-      {"collective.model",
-       [](Bench& bench) { return built_in_bytes(trusted_collectives(bench.read_collectives())); }}};
+      {"collective.model", [](Bench& bench) {
+         return built_in_bytes(joined(trusted_collectives(bench.read_collectives()),
+                                      bench.read_operations("engine-all-reduce")));
+       }}};
   const bool is_quick = words.size() == 4 && std::string_view(words[3]) == "--quick";
   if ((words.size() != 3 && !is_quick) || !parts.contains(words[2])) {
     std::fputs("usage: gemmcast-accuracy DATA_FOLDER PART [--quick], where PART is one of:\n",

@@ -170,8 +170,10 @@ struct CompareRequest {
   Prices hourly_usd{}, purchase_usd{};
   std::optional<double> usd_per_kwh{};
   double years = 3;
-  /// For a shape.
+  /// For a shape or an operation.
   GemmConditions conditions{};
+  /// In place of a subject: `op` and its columns.
+  Cells operation{};
 };
 
 /// Seconds from a power log's start, or times as the log writes them.

@@ -22,7 +22,8 @@ Model load_model(const std::string& path);
 /// OperationError.
 void save_model(const Model& model, const std::string& path);
 
-/// The model that is compiled into the library.
+/// The model that is compiled into the library. It holds what was learnt of GEMMs; a Predictor
+/// reads the other operations' parts as it first needs them.
 const Model& built_in_model();
 
 }  // namespace gemmcast

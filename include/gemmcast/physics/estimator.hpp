@@ -40,7 +40,6 @@ class Estimator {
   /// Empty for a CPU.
   std::optional<Scheduler> m_scheduler;
   double m_math_nj_per_operation;
-  double m_awake_nj_per_cycle;
 };
 
 /// An estimate from the specification alone.

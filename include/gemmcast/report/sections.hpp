@@ -22,6 +22,10 @@ Series roof_of(const Query& query);
 /// For the explorer: throughput against m, n or k (axis 0, 1 or 2), and the query on its roofline.
 std::array<Chart, 2> query_charts(Predictor& predictor, const Query& query, std::size_t axis);
 
+/// The same for another operation: time against one of its columns, and any roofline.
+std::vector<Chart> operation_charts(Predictor& predictor, const Query& query,
+                                    const std::string& column);
+
 /// Keeps a trace short by averaging neighbours, however long it grows.
 class Trace {
  public:

@@ -35,9 +35,9 @@ struct Collective final : Operation {
             {"node_gpus", exchange.fabric.node_gpus}};
   }
   [[nodiscard]] std::string title() const override {
-    return fmt::format(
-        "{} of {:.0f} bytes among {} GPUs over {}{}", name(), exchange.bytes, exchange.gpus, link,
-        exchange.nodes() > 1 ? fmt::format(", in {:g} nodes,", exchange.nodes()) : "");
+    return fmt::format("{} of {:.0f} bytes among {} GPUs over {}{}", name(), exchange.bytes,
+                       exchange.gpus, link,
+                       exchange.nodes() > 1 ? fmt::format(" in {:g} nodes", exchange.nodes()) : "");
   }
 };
 
@@ -98,7 +98,7 @@ class Collectives final : public learn::Family {
   }
 
   [[nodiscard]] std::shared_ptr<const Operation> read(const learn::CellReader& cell,
-                                                      const Device& device) const override {
+                                                      const Query& like) const override {
     constexpr std::int64_t kMostGpus = 1 << 24;
     auto collective = std::make_shared<Collective>();
     Exchange& exchange = collective->exchange;
@@ -115,7 +115,7 @@ class Collectives final : public learn::Family {
         cell("bytes") == "0" ? 0 : static_cast<double>(parse_count(cell("bytes"), "bytes"));
     if (exchange.bytes > 0x1p53) throw InputError("bytes is too large: " + quote(cell("bytes")));
     Fabric& fabric = exchange.fabric =
-        fabric_of(cell("link").empty() ? "auto" : cell("link"), device);
+        fabric_of(cell("link").empty() ? "auto" : cell("link"), *like.device);
     if (!cell("node_gpus").empty()) {
       fabric.node_gpus = parse_count(cell("node_gpus"), "node_gpus");
     } else if (!cell("nodes").empty() && cell("nodes") != "1") {
@@ -136,7 +136,7 @@ class Collectives final : public learn::Family {
   [[nodiscard]] std::unique_ptr<learn::Physics> physics(
       const Query& like, const physics::ConstantOffsets& offsets) const override {
     return std::make_unique<ExchangePhysics>(
-        exchange_constants(collective_of(like).exchange, offsets));
+        exchange_constants(collective_of(like).exchange, like.engine.has_value(), offsets));
   }
 
   /// A switch that sums can halve an all-reduce's traffic, and a host may be better than its
@@ -160,7 +160,8 @@ class Collectives final : public learn::Family {
         .variant = std::string(collective.name()),
         .kernels = collective.link + (spans_nodes ? "+network" : ""),
         .size_class = fmt::format("{}/{}", exchange.local_gpus(), std::min(exchange.nodes(), 2.0)),
-        .error_pool = "collective"};
+        .error_pool = "collective",
+        .has_engine_kernels = exchange.is_engines_to_run()};
   }
 
   [[nodiscard]] Position position_of(const Query& query) const override {
@@ -177,7 +178,7 @@ class Collectives final : public learn::Family {
 
   /// Hosts of one kind differ severalfold.
   [[nodiscard]] std::optional<double> specification_log_error() const override { return 0.7; }
-  [[nodiscard]] bool estimates_power() const override { return false; }
+  [[nodiscard]] bool estimates_power(const Query& /*query*/) const override { return false; }
 };
 
 }  // namespace

@@ -43,10 +43,10 @@ const std::vector<learn::Constant>& exchange_constants() {
   return all;
 }
 
-ExchangeConstants exchange_constants(const Exchange& like,
+ExchangeConstants exchange_constants(const Exchange& like, bool is_under_engine,
                                      const physics::ConstantOffsets& offsets) {
   const Fabric::Pair& pair = like.weakest_pair();
-  const ExchangeConstants start{
+  ExchangeConstants start{
       // A kernel's launch and one exchange of flags between two GPUs; longer through the host.
       .launch_us = pair.is_staged ? 25.0 : 8.0,
       // A ring's steps grow with the GPUs and a tree's with their logarithm. NCCL takes the better.
@@ -62,6 +62,13 @@ ExchangeConstants exchange_constants(const Exchange& like,
       .hop_us = like.fabric.network.latency_us,
       // Its headers and acknowledgements take about a tenth.
       .network_share = 0.9};
+  if (is_under_engine && like.is_engines_to_run()) {
+    // One kernel reads its peers' buffers, with no ring to go round.
+    start.launch_us = pair.is_nvlink ? 4 : 6;
+    start.peer_exponent = pair.is_nvlink ? 0.15 : 1;
+    // It hands large messages to NCCL.
+    start.switch_bytes = 0x1p24;
+  }
   return physics::shifted_by(start, kExchangeInfos, offsets);
 }
 

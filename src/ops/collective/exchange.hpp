@@ -19,6 +19,8 @@ struct Exchange {
   /// How many of the GPUs share a node.
   [[nodiscard]] std::int64_t local_gpus() const { return std::min(gpus, fabric.node_gpus); }
   [[nodiscard]] double nodes() const;
+  /// Engines replace NCCL's all-reduce within a node, and leave it the rest.
+  [[nodiscard]] bool is_engines_to_run() const { return kind == Kind::all_reduce && nodes() == 1; }
   /// What each of that many peers sends.
   [[nodiscard]] double sent_bytes(double peers) const;
   /// The link that sets the pace within a node.
@@ -37,7 +39,8 @@ struct ExchangeConstants {
 };
 
 const std::vector<learn::Constant>& exchange_constants();
-ExchangeConstants exchange_constants(const Exchange& like, const physics::ConstantOffsets& offsets);
+ExchangeConstants exchange_constants(const Exchange& like, bool is_under_engine,
+                                     const physics::ConstantOffsets& offsets);
 
 physics::Estimate estimate_exchange(const Exchange& exchange, const ExchangeConstants& constants);
 

@@ -53,7 +53,7 @@ class CpuGemm final : public AnyGemm {
   /// CPU libraries are up to several times apart on thin shapes.
   [[nodiscard]] std::optional<double> specification_log_error() const override { return 0.8; }
   /// No specification says what a CPU draws.
-  [[nodiscard]] bool estimates_power() const override { return false; }
+  [[nodiscard]] bool estimates_power(const Query& /*query*/) const override { return false; }
 
   [[nodiscard]] double unstated_parameter(const Query& query,
                                           std::string_view name) const override {

@@ -100,6 +100,10 @@ double AnyGemm::least_ms(const Query& query) const { return physics::fastest_pos
 
 double AnyGemm::operations(const Query& query) const { return query.gemm.operations(); }
 
+double AnyGemm::least_bytes(const Query& query) const { return query.gemm.compulsory_bytes(); }
+
+double AnyGemm::footprint_bytes(const Query& query) const { return query.gemm.footprint_bytes(); }
+
 learn::Traits AnyGemm::traits(const Query& query) const {
   const Kernel& kernel = query.kernel;
   return {.unit = physics::engine_of(query) == physics::Engine::tensor ? "tensor" : "vector",

@@ -10,6 +10,8 @@ class AnyGemm : public learn::Family {
   [[nodiscard]] std::span<const std::string_view> features() const override;
   [[nodiscard]] double least_ms(const Query& query) const override;
   [[nodiscard]] double operations(const Query& query) const override;
+  [[nodiscard]] double least_bytes(const Query& query) const override;
+  [[nodiscard]] double footprint_bytes(const Query& query) const override;
   [[nodiscard]] learn::Traits traits(const Query& query) const override;
   [[nodiscard]] std::string traits_key(const Query& query) const override;
   [[nodiscard]] bool same_traits(const Query& left, const Query& right) const override;

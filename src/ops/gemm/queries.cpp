@@ -88,12 +88,12 @@ std::vector<Query> measured_kinds(const Model& model, const Catalogue& catalogue
 std::vector<std::string> warnings_for(const Query& query) {
   std::vector<std::string> warnings;
   const Device& device = *query.device;
-  if (query.gemm.footprint_bytes() > device.memory_bytes()) {
+  const double bytes = learn::family_of(query).footprint_bytes(query);
+  if (bytes > device.memory_bytes()) {
     warnings.push_back(
         fmt::format("the operands of {} need {:.4g} GB, which exceeds the {:g} GB of memory on {}; "
                     "the answer assumes that they fit",
-                    shape_text(query.gemm), query.gemm.footprint_bytes() * 0x1p-30,
-                    device.memory_gb, device.name));
+                    learn::subject_of(query), bytes * 0x1p-30, device.memory_gb, device.name));
   }
   if (query.kernel.has_tile() && !device.is_cpu()) {
     const physics::Tile tile = physics::given_tile(query);

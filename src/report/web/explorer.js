@@ -38,7 +38,7 @@ function addFigures(answer, notes) {
     ["Time", amount(answer.pred_runtime_ms, "ms"), range(answer.pred_runtime_lo_ms, answer.pred_runtime_hi_ms)],
     ["Power", amount(answer.pred_power_w, "W"), `${range(answer.pred_power_lo_w, answer.pred_power_hi_w)} (${answer.power_basis})`],
     ["Energy", amount(answer.pred_energy_j, "J"), range(answer.pred_energy_lo_j, answer.pred_energy_hi_j)],
-    ["Throughput", amount(answer.pred_tflops, "TFLOP/s"), `${Math.round(100 * answer.pred_peak_share)}% of the peak; bound by ${answer.pred_bound}`],
+    ["Throughput", amount(answer.pred_tflops, "TFLOP/s"), `${answer.pred_tflops ? `${Math.round(100 * answer.pred_peak_share)}% of the peak; ` : ""}bound by ${answer.pred_bound}`],
     ["Basis", answer.basis, BASIS_MEANINGS[answer.basis]],
   ]) {
     const figure = add(figures, "div");
@@ -68,6 +68,14 @@ async function gemmView(fields) {
     }, ranking.rows.length > 0 ? "" : ranking.notes[0]), false);
     addTable(results, tableOf("Dimension advice", advice.rows, { Change: "change", "Gain (times)": "gain", Because: "reason" },
       advice.rows.length > 0 ? "" : "No nearby size runs 3% better."), false);
+  };
+}
+
+async function operationView({ axis, ...fields }) {
+  const [prediction, charts] = await Promise.all([ask("predict", fields), ask("charts", { ...fields, axis })]);
+  return () => {
+    addFigures(prediction.rows[0], prediction.notes);
+    charts.rows.forEach((chart) => addChart(results, chart));
   };
 }
 
@@ -101,6 +109,8 @@ async function networkView(fields) {
   };
 }
 
+const VIEWS = { gemm: gemmView, attention: operationView, experts: operationView, collective: operationView, network: networkView };
+
 function showError(form, error) {
   each("form .error", (message) => message.remove());
   each("[aria-invalid]", (input) => input.removeAttribute("aria-invalid"));
@@ -119,7 +129,7 @@ async function update() {
   history.replaceState(null, "", `?${new URLSearchParams({ view, ...fields })}`);
   const request = ++latestRequest;
   try {
-    const drawView = await (view === "gemm" ? gemmView : networkView)(fields);
+    const drawView = await VIEWS[view](fields);
     // A slower answer to an earlier question must not replace this one's.
     if (request !== latestRequest) return;
     showError(form, null);
@@ -140,7 +150,7 @@ async function start() {
     for (const choice of select.dataset.choices?.split(" ") ?? lists[select.name]) select.add(new Option(choice, choice, false, choice === select.dataset.usual));
   }
   const state = new URLSearchParams(location.search);
-  view = state.get("view") === "network" ? "network" : "gemm";
+  view = Object.hasOwn(VIEWS, state.get("view")) ? state.get("view") : "gemm";
   for (const field of document.getElementById(view).elements) {
     const value = state.get(field.name);
     if (value === null) continue;
