@@ -80,6 +80,29 @@ def python_lines(bench: Bench) -> str:
     )
 
 
+def operation_lines(bench: Bench) -> str:
+    sizes = np.random.default_rng(0).integers(1, 16384, (3, 20_000))
+    common = {"device": "h200", "dtype": "bf16", "runtime_ms": 1}
+    gemms = pd.DataFrame(dict(zip("mnk", sizes, strict=True)) | common)
+    attention = {"op": "attention", "keys": sizes[0], "heads": 32, "kv_heads": 8, "head_dim": 128}
+    experts = {"op": "experts", "tokens": sizes[0], "hidden": 4096, "intermediate": 1536}
+    experts |= {"experts": 128, "active": 8, "routing": "power-law-1.2"}
+
+    def call_us(frame: pd.DataFrame) -> float:
+        return 1e6 * float(bench.ours("predict", bench.write("calls", frame))["call_s"])
+
+    gemm_us = call_us(gemms)
+    lines = []
+    for name, columns in (("attention", attention), ("an expert layer", experts)):
+        for title, engine in ((f"One prediction of {name}", "vllm"), ("… for any engine", "")):
+            own_us = call_us(pd.DataFrame(columns | common | {"engine": engine}))
+            lines.append(
+                f"| {title} | {own_us:.3g} µs | Of a GEMM: {gemm_us:.3g} µs "
+                f"| **{own_us / gemm_us:.2f}x** |"
+            )
+    return "\n".join(lines)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(sys.argv[1]), Path(), Path(scratch))
@@ -107,6 +130,7 @@ def main() -> None:
             f"| `compare` Llama-70B on the whole catalogue | {all_s:.3g} s "
             f"| `predict`, one shape: {one_s:.3g} s | **{all_s / one_s:.1f}x** |"
         )
+        print(operation_lines(bench))
         print(python_lines(bench))
         header = "timestamp, index, name, power.draw [W], clocks.sm [MHz], utilization.gpu [%]\n"
         print(log_lines(bench, "power log", header, power_line))

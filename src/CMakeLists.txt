@@ -50,6 +50,7 @@ gemmcast_module(app USES system tune importers report backends LIBRARIES ${gemmc
 
 gemmcast_embed(gemmcast_data devices_csv "${PROJECT_SOURCE_DIR}/data/devices.csv")
 gemmcast_embed(gemmcast_data architectures_csv "${PROJECT_SOURCE_DIR}/data/architectures.csv")
+gemmcast_embed(gemmcast_workload families_json "${PROJECT_SOURCE_DIR}/data/families.json")
 gemmcast_embed(gemmcast_system software_csv "${PROJECT_SOURCE_DIR}/data/software.csv")
 gemmcast_embed(gemmcast_system all_reduce_csv "${PROJECT_SOURCE_DIR}/data/all_reduce.csv")
 gemmcast_embed(gemmcast_data format_1_devices_csv "${PROJECT_SOURCE_DIR}/data/format-1/devices.csv")

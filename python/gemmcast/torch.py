@@ -13,11 +13,12 @@ import torch
 from torch import nn
 
 from . import _timing
+from ._attention import Attention, measure_attention
 from ._fields import fields
 from ._model import Model, Path, model_of
 from ._tracing import Recorder
 
-__all__ = ["calibrate_operations", "measure", "trace"]
+__all__ = ["Attention", "calibrate_operations", "measure", "measure_attention", "trace"]
 
 
 def trace(module: nn.Module, *inputs: Any, **named_inputs: Any) -> dict[str, Any]:

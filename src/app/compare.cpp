@@ -55,6 +55,7 @@ void add_kernel_contenders(const CompareRequest& request, Predictor& predictor, 
   if (!settings.batches.empty()) gemm.batch = settings.batches.front();
   query.regime = request.regime.value_or(query.regime);
   app::apply(request.conditions, query);
+  if (settings.weights) gemm.weights = settings.weights;
   for (const std::int64_t count :
        settings.gpus.empty() ? std::vector<std::int64_t>{1} : settings.gpus) {
     query.operation = operation_of(request, query, count);

@@ -31,6 +31,7 @@ void add(Form& form, Member& member, Field field) {
 const std::vector<std::string> kDtypeNames{"fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8", "fp4"};
 const std::vector<std::string> kRegimeNames{"burst", "sustained", "cold", "call"};
 const Field kModel{"model", "MODEL", "A model file, built-in (default), or physics for no learning", {}, {}, value, false, true};
+const Field kWeights{"weights", "FORMAT", "fp8-block, int8, int4, mxfp4, fp8, fp4, or 16 bits (default: as the dtype, or as a config says)", "", {"bf16", "fp16", "fp8", "fp8-block", "fp4", "mxfp4", "int8", "int4"}};
 const Field kKeepIncorrect{"keep-incorrect", "", "Also take rows whose result was marked incorrect"};
 
 Field path(std::string name, std::string help, Field::Kind kind = value, bool is_required = false) {
@@ -42,7 +43,7 @@ Field signed_number(std::string name, std::string type, std::string help, std::s
 }
 
 void declare(Form& f, GemmConditions& c) {
-  add(f, c.weights, {"weights", "FORMAT", "How B is stored: fp8-block, int8, int4, mxfp4, fp8 or fp4 (default: as the dtype)", "", {"bf16", "fp16", "fp8", "fp8-block", "fp4", "mxfp4", "int8", "int4"}});
+  if (f.find("weights") == nullptr) add(f, c.weights, kWeights);
   add(f, c.accumulator, {"accumulate", "TYPE", "fp32 (default) or fp16", "", {"fp32", "fp16"}});
   add(f, c.timer, {"timer", "TIMER", "profiler, events, loop or host (default: the regime's usual one)", "", {"profiler", "events", "loop", "host"}});
   add(f, c.operands, {"operands", "VALUES", "random (default), or constant, which draws less power", "", {"random", "constant"}});
@@ -93,6 +94,7 @@ void declare(Form& f, NetworkSettings& s) {
   add(f, s.image_size, {"image-size", "N", "Default: the network's own"});
   add(f, s.layout, {"layout", "LAYOUT", "nchw (default) or nhwc", "", {"nchw", "nhwc"}});
   add(f, s.fuses_attention, {"attention", "KIND", "eager or fused (default: fused at 16 bits or fewer)", "", {"eager", "fused"}});
+  add(f, s.weights, kWeights);
   add(f, s.weight_bits, {"weight-bits", "BITS", "8 or 4, for quantised weights", "", {"8", "4"}});
   add(f, s.optimizer, {"optimizer", "NAME", "adam, sgd or none", "", {"none", "sgd", "adam"}});
   add(f, s.power_limits, {"power-limit", "WATTS,...", "For each GPU: 300,400, or 300:700:50, or 80% of the board's own", "w"});

@@ -93,6 +93,7 @@ Record record_of(const workload::Workload& workload, const NetworkRun& result) {
   }
   if (run.jobs > 1) record.add("jobs_basis", "estimate");
   record.add("uncosted", cell_of(fmt::format("{}", fmt::join(workload.uncosted(), "; "))));
+  record.add("approximated", cell_of(fmt::format("{}", fmt::join(workload.approximations, "; "))));
   return record;
 }
 

@@ -98,7 +98,8 @@ workload::Workload Networks::load(const std::string& name) const {
     if (!workload->linpack_order) throw InputError("--order is for hpl");
     workload->linpack_order = std::min<std::int64_t>(*m_settings.linpack_order, 1'000'000'000);
   }
-  return std::move(*workload);
+  return m_settings.weights ? with_weights(std::move(*workload), *m_settings.weights)
+                            : std::move(*workload);
 }
 
 void Networks::warn_of_uncosted(const workload::Workload& workload) const {
@@ -106,6 +107,8 @@ void Networks::warn_of_uncosted(const workload::Workload& workload) const {
     m_session.options().listener.warn(
         fmt::format("not costed, so the time is too short by them: {}", fmt::join(names, ", ")));
   }
+  for (const std::string& approximation : workload.approximations)
+    m_session.options().listener.note(approximation);
 }
 
 std::shared_ptr<const system::Topology> Networks::topology(

@@ -1,86 +1,71 @@
 // Turns operations into kernels.
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
+#include <map>
+#include <utility>
 
 #include "gemmcast/core/error.hpp"
-#include "program.hpp"
+#include "placement.hpp"
 
 namespace gemmcast::system {
 namespace {
 
+using workload::Part;
 using workload::Shard;
 using Kind = Task::Kind;
 
-double real(std::int64_t size) { return static_cast<double>(size); }
-
-std::int64_t whole(double size) {
-  if (!(size < 0x1p50)) throw InputError("a layer is too large at this batch and sequence");
-  return std::max<std::int64_t>(1, std::llround(std::ceil(size)));
-}
-
-double padded(double size, double unit) { return std::ceil(size / unit) * unit; }
-
 class Lowering {
  public:
-  Lowering(const Run& run, Phase phase)
-      : m_run(run),
-        m_phase(phase),
-        // Each decoded token waits for the last, so the batch goes through whole.
-        m_microbatches(phase == Phase::decode ? 1 : real(run.microbatches.value())),
-        m_batch(std::ceil(real(run.batch) / m_microbatches)),
-        m_tokens(phase == Phase::decode ? 1 : real(run.sequence.value_or(1))),
-        m_bytes(activation_bytes_of(run.dtype)),
-        m_is_compiled(run.stack == Stack::compiled),
-        m_trains(phase == Phase::training) {}
+  Lowering(const workload::Workload& workload, const Run& run, const Step& step)
+      : m_workload(workload), m_run(run), m_step(step) {}
 
-  Program lower(const workload::Workload& workload) && {
-    for (const workload::Operation& operation : workload.operations) {
+  Program lower() && {
+    m_program.tasks.reserve((m_trains ? 5 : 1) * m_workload.operations.size());
+    for (const workload::Operation& operation : m_workload.operations) {
       m_current = &operation;
-      m_program.sources.emplace_back(operation.name, operation.count);
       m_ways = operation.shard == Shard::none ? 1 : real(m_run.tensor);
       if (m_trains || !operation.is_training_only)
         std::visit([&](const auto& form) { add(form); }, operation.form);
-      ++m_index;
+      ++m_program.operation_count;
     }
-    if (m_trains) add_optimizer(workload.parameters() / real(m_run.tensor));
+    if (m_trains) add_updates();
     // Layers in the middle of a network are the usual place to cut it.
     if (m_program.boundary_bytes == 0 && m_outputs > 0)
       m_program.boundary_bytes = m_output_bytes / m_outputs;
-    spread_over_gpus(workload.parameters());
+    spread_over_stages();
     return std::move(m_program);
   }
 
  private:
-  void spread_over_gpus(double parameters) {
-    const std::int64_t group = m_run.tensor * m_run.pipeline;
-    const double stages = m_program.stages = real(m_run.pipeline);
-    m_program.microbatches = m_microbatches;
+  void spread_over_stages() {
+    m_program.stages = real(m_run.pipeline);
+    m_program.virtual_stages = real(m_step.virtual_stages);
+    std::tie(m_program.fullest_share, m_program.last_share) = stage_shares(m_workload, m_run);
+    m_program.microbatches = m_step.microbatches;
     m_program.jobs = real(m_run.jobs);
+    // In training the stages lie farthest apart, as they exchange least.
+    const std::int64_t group =
+        m_trains ? m_run.gpus : m_run.tensor * m_step.attention_data * m_run.pipeline;
     m_program.farthest_stage_gpu = std::max(m_run.tensor, group - 1);
-    m_program.sampled_sequences = m_phase == Phase::decode ? m_batch : 0;
-    m_program.cache_bytes /= stages;
-    const double held = parameters / real(m_run.tensor) / stages;
-    m_program.resident_bytes = held * (m_trains ? trained_bytes_each() : weight_bytes_of(m_run));
-    if (!m_trains) return;
-    m_program.boundary_crossings = 2;
-    m_program.activation_bytes *= std::min(stages, m_microbatches) / stages;
-    // Gradients are summed in fp32.
-    if (m_run.replicas() > 1) m_program.gradients = {4 * held, 1, m_run.replicas(), group};
+    m_program.boundary_crossings = (m_trains ? 2 : 1) * m_program.virtual_stages;
+    m_program.sampled_sequences = m_step.phase == Phase::decode ? m_step.samples() : 0;
+    if (m_step.recompute == Recompute::full && m_workload.layers > 0) {
+      m_kept.recomputed_bytes = m_kept.bytes / real(m_workload.layers);
+      m_kept.bytes = m_program.boundary_bytes * real(m_workload.layers);
+    }
+    m_program.memory = memory_of(m_workload, m_run, m_step, m_kept);
   }
 
-  /// fp32 weights and gradients, the optimizer's state, and a narrow copy in mixed precision.
-  [[nodiscard]] double trained_bytes_each() const {
-    const double state = m_run.optimizer == Optimizer::adam  ? 8
-                         : m_run.optimizer == Optimizer::sgd ? 4
-                                                             : 0;
-    return 8 + state + (element_bytes(m_run.dtype) < 4 ? 2 : 0);
-  }
-
-  Task& emit(Task task) {
-    task.operation = m_index;
-    task.count *= m_current == nullptr ? 1 : real(m_current->count);
-    return m_program.tasks.emplace_back(task);
+  void emit(Task task) {
+    task.operation = m_program.operation_count;
+    task.count *= real(m_current->count);
+    task.is_of_head = m_current->part == Part::head;
+    const bool is_repeated = m_step.recompute == Recompute::full ||
+                             (m_step.recompute == Recompute::selective && !task.is_modelled());
+    m_program.tasks.push_back(task);
+    if (is_repeated && !task.is_of_head && !std::exchange(task.is_backward, true))
+      m_program.tasks.push_back(task);
   }
 
   void emit_pass(Kind kind, double read, double written, double kernels, bool is_in_place = false) {
@@ -95,33 +80,55 @@ class Lowering {
     if (m_trains) emit(task);
   }
 
-  /// A product, and in training the two that give its inputs' gradients.
-  void emit_product(Task task, bool needs_input_gradient = true) {
-    const Gemm forward = task.gemm;
-    emit(task);
-    m_program.operations += task.operations * real(m_current->count) * (m_trains ? 3 : 1);
-    if (!m_trains) return;
-    task.is_backward = true;
-    task.gemm = {forward.m, forward.k, forward.n, forward.batch, forward.dtype, Layout::tt};
-    if (needs_input_gradient) emit(task);
-    task.gemm = {forward.n, forward.k, forward.m, forward.batch, forward.dtype, Layout::nt};
-    emit(task);
+  void count_operations(double forward) {
+    m_program.operations += forward * real(m_current->count) *
+                            (!m_trains              ? 1
+                             : m_step.lora_rank > 0 ? 2
+                                                    : 3);
   }
 
-  void hold(double read, double written, double kept) {
+  /// A product, and in training those that give its inputs' gradients.
+  void emit_product(Task task, bool needs_input_gradient = true, bool is_frozen = false) {
+    const Gemm forward = task.gemm;
+    emit(task);
+    count_operations(task.operations);
+    if (!m_trains) return;
+    // Narrow operands are transposed as they are cast.
+    const bool is_narrow = element_bytes(forward.dtype) < 2;
+    task.is_backward = true;
+    task.gemm = {forward.m,     forward.k,     forward.n,
+                 forward.batch, forward.dtype, is_narrow ? Layout::tn : Layout::tt};
+    if (needs_input_gradient) emit(task);
+    task.gemm = {forward.n,     forward.k,     forward.m,
+                 forward.batch, forward.dtype, is_narrow ? Layout::tn : Layout::nt};
+    if (!is_frozen) emit(task);
+  }
+
+  /// A transformer says exactly what it keeps. For the rest, that is a guess.
+  void hold(double read, double written, double guessed, double exact = 0) {
     const double count = real(m_current->count);
-    m_program.activation_bytes =
-        m_trains ? m_program.activation_bytes + kept * m_bytes * count
-                 : std::max(m_program.activation_bytes, 1.5 * (read + written) * m_bytes);
+    m_kept.bytes = m_trains
+                       ? m_kept.bytes + (m_workload.layers > 0 ? exact : guessed) * m_bytes * count
+                       : std::max(m_kept.bytes, 1.5 * (read + written) * m_bytes);
     m_output_bytes += written * m_bytes * count;
     m_outputs += count;
   }
 
+  void exchange(Exchange exchange) {
+    exchange.count *= real(m_current->count) * (!m_trains                             ? 1
+                                                : m_step.recompute == Recompute::full ? 3
+                                                                                      : 2);
+    if (exchange.gpus > 1) m_program.exchanges.push_back(exchange);
+  }
+
   void add(const workload::MatMul& layer) {
+    if (m_current->part == Part::experts) return add_experts(layer);
+    if (layer.is_joined && m_is_compiled) return;
     const bool is_for_last_token =
-        layer.is_pooled || (layer.is_head && m_phase == Phase::first_token);
-    const double tokens = m_batch * (is_for_last_token ? 1 : m_tokens);
-    const double n = real(layer.n) / (m_current->shard == Shard::output ? m_ways : 1);
+        layer.is_pooled || (layer.is_head && m_step.phase >= Phase::first_token);
+    const double tokens = is_for_last_token ? m_step.samples() : m_tokens;
+    const double n = real(layer.n + (m_is_compiled ? layer.joined_n : 0)) /
+                     (m_current->shard == Shard::output ? m_ways : 1);
     const double k = real(layer.k) / (m_current->shard == Shard::input ? m_ways : 1);
     const double rows = real(layer.m) * (layer.pairs > 0 ? 1 : tokens);
     // Rows choose their experts evenly and independently.
@@ -129,28 +136,77 @@ class Lowering {
         real(layer.experts) * (1 - std::pow(1 - real(layer.active) / real(layer.experts), rows));
     const double copies = layer.pairs > 0 ? real(layer.pairs) * tokens : std::round(experts);
     const double m = layer.pairs > 0 ? rows : rows * real(layer.active) / copies;
+    const Gemm precision =
+        layer.pairs > 0 ? Gemm{.dtype = m_run.dtype} : precision_of(*m_current, m_run, m_step);
     Task task{.kind = Kind::gemm,
               .operations = 2 * m * n * k * copies,
               .new_bytes = m * n * copies * m_bytes,
-              .gemm = {whole(m), whole(n), whole(k), whole(copies), m_run.dtype}};
+              .gemm = {.m = whole(m),
+                       .n = whole(n),
+                       .k = whole(k),
+                       .batch = whole(copies),
+                       .dtype = precision.dtype,
+                       .weights = precision.weights}};
     if (layer.experts > 1 && !m_is_compiled) task.kernels = copies;
-    if (layer.pairs == 0 && m_run.weight_bits)
-      task.gemm.weights = m_run.weight_bits == 4 ? Weights::int4 : Weights::int8;
     task.bytes = task.gemm.footprint_bytes();
-    emit_product(task);
+    emit_product(task, true, m_step.lora_rank > 0);
     hold(m * k * copies, m * n * copies, m * n * copies);
-    // The activations are narrowed on their way in.
-    if (element_bytes(m_run.dtype) < 2)
-      emit_pass(Kind::stream, m * k * copies, m * k * copies / 2, 1);
+    add_beside_product(m * copies, n, k, precision.dtype);
     if (m_current->shard != Shard::input) return;
-    m_program.boundary_bytes = rows * n * m_bytes;
-    if (m_ways > 1)
-      m_program.exchanges.push_back(
-          {rows * n * m_bytes, real(m_current->count) * (m_trains ? 2 : 1), m_run.tensor});
+    m_program.boundary_bytes = rows * n * m_bytes / (m_step.is_sequence_parallel ? m_ways : 1);
+    // A shared expert's result is summed with the others'.
+    if (m_current->part != Part::shared_expert) exchange({rows * n * m_bytes, 1, m_run.tensor});
+  }
+
+  void add_beside_product(double m, double n, double k, Dtype dtype) {
+    // Activations are narrowed on their way in. An engine does so in the kernel that makes them.
+    if (element_bytes(dtype) < 2 && (m_trains || !m_is_compiled)) {
+      const double narrowed = m_trains ? m * (k + n / 2) : m * k;
+      emit_pass(Kind::stream, narrowed, narrowed / 2, 1);
+    }
+    if (m_step.lora_rank == 0 || m_current->part == Part::head) return;
+    // An adapter's two thin products only stream the layer's input and result.
+    emit_pass(Kind::stream, m * (k + n), m * n, 2);
+    if (m_current->weights) emit_pass(Kind::stream, n * k / 4, n * k, 1);
+  }
+
+  void add_experts(const workload::MatMul& layer) {
+    if (m_current->shard != Shard::input) {
+      m_has_gate = layer.joined_n > 0;
+      return;
+    }
+    const std::int64_t tensor = expert_tensor(m_run, m_step);
+    const std::int64_t group = tensor * m_step.expert;
+    // Each of the group's GPUs brings its share of one tensor group's tokens.
+    const double own_tokens = real(layer.m) * m_tokens / real(m_run.tensor);
+    const ops::experts::Shape shape{
+        whole(own_tokens * real(group)), layer.n, whole(padded(real(layer.k), real(tensor))),
+        layer.experts, layer.active, tensor, m_step.expert, m_has_gate,
+        // A loss keeps the load even in training.
+        m_trains ? ops::experts::Routing{}
+                 : ops::experts::Routing{ops::experts::Routing::Kind::power_law, 1.01}};
+    const double rows = own_tokens * real(tensor * layer.active);
+    Task task{.kind = Kind::experts,
+              .kernels = 6,
+              .operations = 2 * rows * shape.weights(),
+              .gemm = precision_of(*m_current, m_run, m_step),
+              .fused = shape};
+    emit(task);
+    count_operations(task.operations);
+    task.is_backward = true;
+    task.count = m_step.lora_rank > 0 ? 1 : 2;
+    if (m_trains) emit(task);
+    hold(rows * real(layer.n), rows * real(shape.width()), 0);
+    const double token_bytes = real(layer.n) * m_bytes;
+    // Tokens go to their experts and back, unless it is less to give every GPU all of them.
+    const bool is_routed =
+        m_step.expert > 1 && (m_trains || (m_step.attention_data > 1 && layer.active < group));
+    exchange(is_routed ? Exchange{own_tokens * real(layer.active) * token_bytes, 2, group, 1, true}
+                       : Exchange{real(shape.tokens) * token_bytes, 1, group});
   }
 
   void add(const workload::Convolution& conv) {
-    const double samples = m_batch * m_tokens;
+    const double samples = m_tokens;
     const double groups = real(conv.groups);
     const double taps = real(conv.kernel_height) * real(conv.kernel_width);
     const double m = samples * real(conv.out_height) * real(conv.out_width);
@@ -197,56 +253,87 @@ class Lowering {
   }
 
   void add(const workload::Attention& attention) {
-    const double context = real(m_run.sequence.value_or(1)) +
-                           (m_phase == Phase::decode ? real(m_run.new_tokens) / 2 : 0);
-    const auto seen = [&](double keys) {
-      return attention.window > 0 ? std::min(keys, real(attention.window)) : keys;
-    };
-    const double queries = attention.queries > 0 ? real(attention.queries) : m_tokens;
-    const double keys = seen(attention.keys > 0 ? real(attention.keys) : context);
-    const double heads = std::ceil(real(attention.heads) / m_ways) * m_batch;
-    const double widths = real(attention.head_dim) + real(attention.value_dim);
-    // A latent cache is shared by all heads, so each GPU holds the whole of it.
-    const double cached = m_batch * (attention.cache_elements > 0
-                                         ? real(attention.cache_elements)
-                                         : std::ceil(real(attention.kv_heads) / m_ways) * widths);
-    const double own = heads * queries * widths;
-    const double scores = heads * queries * keys;
-    if (attention.is_causal && m_phase >= Phase::first_token)
-      m_program.cache_bytes += cached / m_batch * real(m_run.batch) *
-                               seen(real(m_run.sequence.value_or(1)) + real(m_run.new_tokens)) *
-                               m_bytes * real(m_current->count);
-
-    if (m_run.fuses_attention.value() || m_phase == Phase::decode) {
-      // Blocks wholly behind the mask are skipped.
-      const double visited =
-          attention.is_causal && queries > 1
-              ? std::min(1.0, 1 - keys / (2 * std::max(queries, keys)) + 64 / keys)
-              : 1;
-      Task task{.kind = Kind::attention,
-                .bytes = (own + cached * keys) * m_bytes,
-                .operations = 2 * heads *
-                              (queries > 1 ? padded(queries, 64) * padded(keys, 64) : keys) *
-                              widths * visited,
-                .new_bytes = own / 2 * m_bytes};
-      emit(task);
-      m_program.operations +=
-          2 * scores * widths * visited * real(m_current->count) * (m_trains ? 3 : 1);
-      // The backward pass computes the scores again.
-      if (m_trains)
-        emit({.kind = Kind::attention,
-              .bytes = 2 * task.bytes,
-              .operations = 2.5 * task.operations,
-              .is_backward = true});
-      // An eager cache grows by being copied.
-      if (m_phase == Phase::decode && !m_is_compiled)
-        emit_pass(Kind::stream, cached * keys, cached * keys, 2);
-      return hold(own, own / 2, own / 2);
+    for (const Sequences& alike : m_step.sequences) {
+      const double queries = attention.queries > 0 ? real(attention.queries) : alike.queries;
+      const double keys =
+          (attention.keys > 0 ? real(attention.keys) : alike.keys) / real(attention.compression);
+      const Sequences seen{alike.count, queries, keys};
+      m_run.fuses_attention.value() || m_step.phase == Phase::decode
+          ? add_fused(attention, seen)
+          : add_spelt_out(attention, seen);
     }
-    const Dtype dtype = element_bytes(m_run.dtype) < 2 ? Dtype::fp16 : m_run.dtype;
+  }
+
+  [[nodiscard]] ops::attention::Shape shape_of(const workload::Attention& attention,
+                                               const Sequences& alike) const {
+    // So few queries, as a draft has, share a tile with their group's heads.
+    constexpr double kFewQueries = 8;
+    const double kv_heads = std::ceil(real(attention.kv_heads) / m_ways);
+    const std::int64_t most_keys = std::max(attention.window, attention.selected);
+    ops::attention::Shape shape{.queries = whole(alike.queries),
+                                .keys = whole(alike.keys),
+                                .heads = whole(padded(real(attention.heads) / m_ways, kv_heads)),
+                                .kv_heads = whole(kv_heads),
+                                .head_dim = attention.head_dim,
+                                .value_dim = attention.value_dim,
+                                .window = real(most_keys) < alike.keys ? most_keys : 0,
+                                .is_causal = attention.is_causal,
+                                .kv_dtype = m_step.kv_dtype.value_or(m_dtype)};
+    if (m_step.phase == Phase::decode && alike.queries <= kFewQueries)
+      shape.heads *= std::exchange(shape.queries, 1);
+    // A compressed cache has fewer entries than there are queries, and each sees half on average.
+    if (shape.keys < shape.queries && std::exchange(shape.is_causal, false))
+      shape.keys = whole(alike.keys / 2);
+    // A long prompt is cheaper with its keys written out for each head, unless few are chosen.
+    const bool is_written_out = attention.cache_elements > attention.head_dim;
+    if (attention.cache_elements == 0 ||
+        (is_written_out && (m_trains || (shape.queries > 1 && shape.window == 0))))
+      return shape;
+    shape.is_latent = true;
+    shape.kv_heads = 1;
+    shape.head_dim = attention.cache_elements;
+    shape.value_dim =
+        is_written_out
+            ? static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(shape.head_dim)))
+            : std::min(shape.value_dim, shape.head_dim);
+    return shape;
+  }
+
+  void add_fused(const workload::Attention& attention, const Sequences& alike) {
+    ops::attention::Shape shape = shape_of(attention, alike);
+    // Context parallelism deals out the queries so that all GPUs have the same work.
+    const double share = 1 / real(m_step.context);
+    const double widths = real(shape.head_dim + shape.value_dim);
+    const double own = alike.count * real(shape.queries) * real(shape.heads) * widths * share;
+    const double cached =
+        alike.count * real(shape.keys) * real(shape.kv_heads) * shape.cached_bytes() / m_bytes;
+    Task task{.kind = Kind::attention,
+              .count = share,
+              .bytes = (own + cached) * m_bytes,
+              .operations = 2 * own * shape.mean_keys(),
+              .gemm = {.batch = whole(alike.count), .dtype = m_dtype},
+              .fused = shape};
+    emit(task);
+    count_operations(task.operations);
+    shape.is_backward = task.is_backward = true;
+    task.fused = shape;
+    if (m_trains) emit(task);
+    exchange({cached * m_bytes / 2, 1, m_step.context, m_run.tensor});
+    // An eager cache grows by being copied.
+    if (m_step.phase == Phase::decode && !m_is_compiled) emit_pass(Kind::stream, cached, cached, 2);
+    hold(own, own / 2, own / 2, own + cached * share);
+  }
+
+  void add_spelt_out(const workload::Attention& attention, const Sequences& alike) {
+    const double queries = alike.queries;
+    const double keys =
+        attention.window > 0 ? std::min(alike.keys, real(attention.window)) : alike.keys;
+    const double heads = std::ceil(real(attention.heads) / m_ways) * alike.count;
+    const double own = heads * queries * real(attention.head_dim + attention.value_dim);
+    const double scores = heads * queries * keys;
     for (const Gemm& gemm :
-         {Gemm{whole(queries), whole(keys), attention.head_dim, whole(heads), dtype},
-          Gemm{whole(queries), attention.value_dim, whole(keys), whole(heads), dtype,
+         {Gemm{whole(queries), whole(keys), attention.head_dim, whole(heads), m_dtype},
+          Gemm{whole(queries), attention.value_dim, whole(keys), whole(heads), m_dtype,
                Layout::tt}}) {
       emit_product({.kind = Kind::gemm,
                     .bytes = gemm.footprint_bytes(),
@@ -260,110 +347,117 @@ class Lowering {
     const double passes = m_is_compiled ? 0 : m_trains ? 3 : 2;
     if (passes > 0) emit_pass(Kind::stream, passes * scores, passes * scores, passes);
     emit_pass(Kind::reduction, scores, scores, 1);
-    hold(scores, scores, 2.25 * scores + own / 2);
+    hold(scores, scores, 2.25 * scores + own / 2, 2.25 * scores + 2 * own);
   }
 
   void add(const workload::Pass& pass) {
-    const double scale = m_batch * m_tokens / m_ways;
+    // Sequence parallelism, and sharing out the experts, divide the tokens instead.
+    const bool divides_tokens =
+        m_step.is_sequence_parallel || (m_current->part == Part::experts && m_step.expert > 1);
+    const double scale = m_tokens / (divides_tokens ? real(m_run.tensor) : m_ways);
     const double read = real(pass.reads) * scale;
     const double written = real(pass.writes) * scale;
     const double kernels = real(pass.kernels);
     const Kind kind = pass.reduces ? Kind::reduction : Kind::stream;
     const bool is_joined = m_is_compiled && (pass.fuses || pass.fused_traffic > 0);
-    if (is_joined) {
-      emit_pass(kind, real(pass.fused_traffic) * scale, 0, pass.fuses ? 0 : 1);
-    } else {
-      emit_pass(kind, read, written, m_is_compiled ? 1 : kernels, pass.is_in_place);
+    if (m_current->part != Part::experts) {
+      is_joined ? emit_pass(kind, real(pass.fused_traffic) * scale, 0, pass.fuses ? 0 : 1)
+                : emit_pass(kind, read, written, m_is_compiled ? 1 : kernels, pass.is_in_place);
+    }
+    if (pass.state > 0 && m_step.phase == Phase::decode) {
+      const double state = real(pass.state) * m_step.samples() / m_ways * 4 / m_bytes;
+      emit_pass(Kind::stream, state, state, 0);
+    }
+    if (m_current->part == Part::head) {
+      m_kept.logits_bytes += real(pass.kept_inputs) * scale * m_step.logit_bytes;
+      return;
     }
     // Of a chain of kernels, about every other result is needed again.
-    hold(read / kernels, written / kernels,
-         pass.is_in_place || pass.fuses ? 0
-                                        : written / (is_joined ? kernels : std::min(kernels, 2.0)));
+    const double guessed = pass.is_in_place || pass.fuses
+                               ? 0
+                               : written / (is_joined ? kernels : std::min(kernels, 2.0));
+    const double exact = real(pass.kept_inputs) * (is_joined || pass.kernels == 1 ? 1 : 1.5) +
+                         (m_step.recompute == Recompute::selective ? 0 : real(pass.kept_result));
+    hold(read / kernels, written / kernels, guessed, exact * scale);
   }
 
   void add(const workload::Uncosted& /*operation*/) {}
 
-  /// One fused pass over the fp32 weights, their gradients and the optimizer's state.
-  void add_optimizer(double parameters) {
-    m_current = nullptr;
-    if (m_run.optimizer == Optimizer::none) return;
-    const double bytes = parameters * 4 * (m_run.optimizer == Optimizer::adam ? 7 : 5);
-    emit({.kind = Kind::stream, .kernels = 4, .bytes = bytes, .working_bytes = bytes});
+  /// What the copies exchange, and one fused pass over the weights, gradients and optimizer's
+  /// state.
+  void add_updates() {
+    struct Held {
+      double bytes = 0, learnt = 0;
+    };
+    std::map<std::int64_t, Held> by_copies;
+    for (const workload::Operation& operation : m_workload.operations) {
+      Held& held = by_copies[copies_of(operation, m_run, m_step)];
+      const double count = real(operation.count) / real(m_run.pipeline);
+      held.bytes += count * held_parameters(operation, m_run, m_step) *
+                    stored_bytes(operation, m_run, m_step);
+      held.learnt += count * learnt_parameters(operation, m_run, m_step);
+    }
+    const Sharding sharding = m_step.sharding;
+    const double layers = std::max(1.0, real(m_workload.layers) / real(m_run.pipeline));
+    double updated = 0, summed = 0;
+    for (const auto& [copies, held] : by_copies) {
+      const double gradients = held.learnt * m_step.gradient_bytes;
+      const std::int64_t stride = m_run.gpus / (m_run.pipeline * copies);
+      const double each_time = sharding == Sharding::full        ? gradients + 2 * held.bytes
+                               : sharding == Sharding::gradients ? gradients
+                                                                 : 0;
+      const double once = sharding == Sharding::full ? 0
+                          : sharding == Sharding::none
+                              ? 2 * gradients
+                              : gradients - each_time + held.learnt * m_bytes;
+      if (copies > 1 && each_time > 0)
+        m_program.gathers.push_back({each_time / 2 / layers, layers, copies, stride});
+      if (copies > 1 && once > 0) m_program.gradients.push_back({once / 2, 1, copies, stride});
+      updated += held.learnt / (sharding == Sharding::none ? 1 : real(copies));
+      summed += gradients / (sharding >= Sharding::gradients ? real(copies) : 1);
+    }
+    const auto pass = [&](std::size_t operation, double bytes, double kernels) {
+      bytes *= real(m_run.pipeline);
+      m_program.tasks.push_back({.kind = Kind::stream,
+                                 .operation = operation,
+                                 .kernels = kernels,
+                                 .bytes = bytes,
+                                 .working_bytes = bytes});
+    };
+    // Each microbatch adds its gradients to the sum.
+    if (m_step.microbatches > 1) pass(0, 2 * summed, 0);
+    if (m_run.optimizer != Optimizer::none)
+      pass(m_program.operation_count, updated * 4 * (m_run.optimizer == Optimizer::adam ? 7 : 5),
+           4);
   }
 
+  const workload::Workload& m_workload;
   const Run& m_run;
-  Phase m_phase;
-  double m_microbatches, m_batch, m_tokens, m_bytes;
-  bool m_is_compiled, m_trains;
+  const Step& m_step;
+  double m_tokens = m_step.tokens();
+  Dtype m_dtype = activation_dtype(m_run);
+  double m_bytes = element_bytes(m_dtype);
+  bool m_is_compiled = m_run.stack == Stack::compiled;
+  bool m_trains = m_step.trains();
   const workload::Operation* m_current = nullptr;
-  std::size_t m_index = 0;
   double m_ways = 1;
+  /// Of the expert layer that is under way.
+  bool m_has_gate = true;
   double m_output_bytes = 0;
   double m_outputs = 0;
+  Activations m_kept;
   Program m_program;
 };
 
 }  // namespace
 
-double activation_bytes_of(Dtype dtype) { return std::max(2.0, element_bytes(dtype)); }
-
-double weight_bytes_of(const Run& run) {
-  // A 16-bit scale for every 32 weights of 4 bits; for 8 bits, too few to count.
-  return !run.weight_bits ? element_bytes(run.dtype) : run.weight_bits == 4 ? 4.5 / 8 : 1;
+std::int64_t whole(double size) {
+  if (!(size < 0x1p50)) throw InputError("a layer is too large at this batch and sequence");
+  return std::max<std::int64_t>(1, std::llround(std::ceil(size)));
 }
 
-Program lower(const workload::Workload& workload, const Run& run, Phase phase) {
-  return Lowering(run, phase).lower(workload);
-}
-
-Program lower_linpack(std::int64_t order, const Run& run) {
-  const double size = real(order);
-  const double panel = std::min(size, run.device->is_cpu() ? 256.0 : 1024.0);
-  const double panels = std::ceil(size / panel);
-  const double groups = std::min(panels, 16.0);
-  // The grid of GPUs is as square as their number allows.
-  auto grid_rows = static_cast<std::int64_t>(std::sqrt(real(run.gpus)));
-  while (run.gpus % grid_rows != 0) --grid_rows;
-  Program program;
-  program.sources = {
-      {"trailing update", 1}, {"panel and triangular solve", 1}, {"pivots and row swaps", 1}};
-  program.jobs = real(run.jobs);
-  for (int group = 0; group < static_cast<int>(groups); ++group) {
-    // The root mean square of the sizes that are left, so that the operations add up.
-    const double upper = 1 - group / groups;
-    const double lower = upper - 1 / groups;
-    const double left = size * std::sqrt((upper * upper + upper * lower + lower * lower) / 3);
-    const double rows = padded(left / real(grid_rows), 8);
-    const double columns = padded(left / real(run.gpus / grid_rows), 8);
-    const double count = size / panel / groups;
-    const Gemm update{whole(rows), whole(columns), whole(panel), 1, Dtype::fp64, Layout::nt, -1, 1};
-    program.tasks.push_back({.kind = Kind::gemm,
-                             .count = count,
-                             .bytes = update.compulsory_bytes(),
-                             .operations = update.operations(),
-                             .gemm = update});
-    // The triangular solve and the panel's factorisation, then its pivot searches and row swaps.
-    const Gemm solve{whole(rows + columns), whole(panel), whole(panel), 1, Dtype::fp64, Layout::nt};
-    program.tasks.push_back({.kind = Kind::gemm,
-                             .operation = 1,
-                             .count = count,
-                             .bytes = solve.compulsory_bytes(),
-                             .operations = solve.operations(),
-                             .gemm = solve});
-    const double moved_bytes = 8 * panel * (4 * columns + 2 * std::log2(panel + 1) * rows);
-    program.tasks.push_back({.kind = Kind::reduction,
-                             .operation = 2,
-                             .count = count,
-                             .kernels = panel / 8,
-                             .bytes = moved_bytes,
-                             .working_bytes = moved_bytes});
-    // Looking ahead hides about half of the broadcasts, each of which moves half of what an
-    // all-reduce does.
-    if (run.gpus > 1) program.exchanges.push_back({2 * panel * (rows + columns), count, run.gpus});
-  }
-  program.operations = (2 * size / 3 + 1.5) * size * size / real(run.gpus);
-  program.activation_bytes = 8 * size * size / real(run.gpus);
-  return program;
+Program lower(const workload::Workload& workload, const Run& run, const Step& step) {
+  return Lowering(workload, run, step).lower();
 }
 
 }  // namespace gemmcast::system

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "gemmcast/core/error.hpp"
+#include "placement.hpp"
 #include "timeline.hpp"
 
 namespace gemmcast::system {
@@ -14,7 +15,14 @@ namespace {
 // Software alone moves a network's time this much, whatever is known of its GEMMs.
 constexpr double kSoftwareLogError = 0.25;
 
-double as_real(std::int64_t count) { return static_cast<double>(count); }
+Step step_of(const Run& run, Phase phase) {
+  const double tokens = real(run.sequence.value_or(1));
+  // Each decoded token waits for the last, so the batch goes through whole.
+  if (phase == Phase::decode)
+    return {phase, {{real(run.batch), 1, tokens + real(run.new_tokens) / 2}}};
+  const double microbatches = real(run.microbatches.value());
+  return {phase, {{std::ceil(real(run.batch) / microbatches), tokens, tokens}}, microbatches};
+}
 
 void check_parallelism(const workload::Workload& workload, const Run& run) {
   constexpr std::int64_t kMost = 1 << 24;
@@ -31,12 +39,7 @@ void check_parallelism(const workload::Workload& workload, const Run& run) {
                     run.tensor, run.pipeline));
   if (run.microbatches > run.batch)
     throw InputError("there cannot be more microbatches than samples");
-  if (run.tensor > 1 && std::ranges::none_of(workload.operations, [](const auto& operation) {
-        return operation.shard == workload::Shard::input;
-      }))
-    throw InputError(fmt::format(
-        "{} has no layers that tensor parallelism divides: use data or pipeline parallelism",
-        workload.name));
+  check_split(workload, run, {});
 }
 
 Run with_defaults(const workload::Workload& workload, Run run) {
@@ -76,6 +79,9 @@ struct NetworkPlan::Parts {
   double parameters = 0;
   double forward_macs = 0;
   std::optional<std::int64_t> linpack_order;
+  /// The names and counts of the operations that the tasks come from.
+  std::vector<LayerCost> sources;
+  double cache_bytes = 0;
   Program step;
   std::optional<Program> first_token, decode;
 
@@ -88,15 +94,15 @@ struct NetworkPlan::Parts {
   [[nodiscard]] Timeline timeline(const Program& program, const Software& software) const {
     Timeline timeline =
         timeline_of(program, rates, run.topology.get(), stack(software), software.server);
-    if (timeline.energy_j) *timeline.energy_j *= as_real(run.gpus);
+    if (timeline.energy_j) *timeline.energy_j *= real(run.gpus);
     return timeline;
   }
 
   [[nodiscard]] Generation generate(const Software& software) const {
     const Timeline prompt = timeline(*first_token, software);
     const Timeline token = timeline(*decode, software);
-    const double sequences = as_real(run.batch) * as_real(run.replicas()) * as_real(run.jobs);
-    const double tokens = as_real(run.new_tokens);
+    const double sequences = real(run.batch) * real(run.replicas()) * real(run.jobs);
+    const double tokens = real(run.new_tokens);
     const double request_ms = prompt.total_ms() + (tokens - 1) * token.total_ms();
     Generation generation{prompt.total_ms(), token.total_ms(), 1e3 * sequences / token.total_ms(),
                           1e3 * sequences * tokens / request_ms};
@@ -112,29 +118,38 @@ struct NetworkPlan::Parts {
 NetworkPlan::NetworkPlan(Predictor& predictor, const workload::Workload& workload, const Run& run) {
   auto parts = std::make_shared<Parts>();
   const Run& full = parts->run = with_defaults(workload, run);
-  GemmCosts costs(predictor, full);
+  ModelCosts costs(predictor, full);
   parts->rates = costs.rates();
   parts->parameters = workload.parameters();
   parts->forward_macs = workload.forward_macs(full.sequence.value_or(1));
   if (workload.linpack_order) {
     const auto filling =
         static_cast<std::int64_t>(
-            std::sqrt(0.8 * full.device->memory_bytes() * as_real(full.gpus) / 8) / 1024) *
+            std::sqrt(0.8 * full.device->memory_bytes() * real(full.gpus) / 8) / 1024) *
         1024;
     parts->linpack_order = *workload.linpack_order > 0 ? *workload.linpack_order
                                                        : std::max<std::int64_t>(filling, 1024);
     parts->step = lower_linpack(*parts->linpack_order, full);
-    parts->forward_macs = parts->step.operations * as_real(full.gpus) / 2;
+    parts->sources = {
+        {"trailing update", 1}, {"panel and triangular solve", 1}, {"pivots and row swaps", 1}};
+    parts->forward_macs = parts->step.operations * real(full.gpus) / 2;
   } else {
-    parts->step =
-        lower(workload, full, full.mode == Mode::train ? Phase::training : Phase::forward);
+    parts->step = lower(workload, full,
+                        step_of(full, full.mode == Mode::train ? Phase::training : Phase::forward));
+    for (const workload::Operation& operation : workload.operations) {
+      const bool is_fused = operation.part == workload::Part::experts;
+      parts->sources.push_back({is_fused ? "experts" : operation.name, operation.count});
+    }
   }
   if (parts->step.tasks.empty())
     throw InputError(fmt::format("{} has no operation that can be costed", workload.name));
   costs.apply(parts->step);
   if (workload.generates && full.mode == Mode::infer) {
-    costs.apply(parts->first_token.emplace(lower(workload, full, Phase::first_token)));
-    costs.apply(parts->decode.emplace(lower(workload, full, Phase::decode)));
+    costs.apply(
+        parts->first_token.emplace(lower(workload, full, step_of(full, Phase::first_token))));
+    costs.apply(parts->decode.emplace(lower(workload, full, step_of(full, Phase::decode))));
+    parts->cache_bytes =
+        real(full.batch) * cache_bytes(workload, full, {}, real(*full.sequence + full.new_tokens));
   }
   m_parts = std::move(parts);
 }
@@ -146,11 +161,11 @@ std::optional<std::int64_t> NetworkPlan::linpack_order() const { return m_parts-
 NetworkPrediction NetworkPlan::predict(const Software& software) const {
   const Parts& parts = *m_parts;
   const Run& run = parts.run;
-  const double microbatches = as_real(*run.microbatches);
+  const double microbatches = real(*run.microbatches);
   const Timeline timeline = parts.timeline(parts.step, software);
 
   const double step_ms = timeline.total_ms();
-  const double jobs = as_real(run.jobs);
+  const double jobs = real(run.jobs);
   NetworkPrediction prediction{.parameters = parts.parameters,
                                .forward_macs = parts.forward_macs,
                                .step_ms = step_ms,
@@ -165,12 +180,11 @@ NetworkPrediction NetworkPlan::predict(const Software& software) const {
       step_ms * std::exp(std::hypot(parts.step.log_error.high, unsure))};
   if (run.jobs > 1) prediction.basis = Basis::specification;
   prediction.samples_per_s =
-      1e3 * jobs * (parts.linpack_order ? 1 : as_real(run.batch) * as_real(run.replicas())) /
-      step_ms;
+      1e3 * jobs * (parts.linpack_order ? 1 : real(run.batch) * real(run.replicas())) / step_ms;
   const double gpu_tflops =
-      jobs * parts.step.operations * microbatches / as_real(run.pipeline) / (step_ms * 1e9);
-  prediction.tflops = gpu_tflops * as_real(run.gpus);
-  prediction.peak_share = gpu_tflops / run.device->peak_tflops(run.dtype).value();
+      jobs * parts.step.operations * microbatches / real(run.pipeline) / (step_ms * 1e9);
+  prediction.tflops = gpu_tflops * real(run.gpus);
+  prediction.peak_share = gpu_tflops / parts.step.peak_tflops;
   prediction.step_interval_ms.low =
       std::max(prediction.step_interval_ms.low, step_ms * std::min(1.0, prediction.peak_share));
   prediction.energy_j = timeline.energy_j;
@@ -180,7 +194,10 @@ NetworkPrediction NetworkPlan::predict(const Software& software) const {
                                           timeline.communication_ms, timeline.idle_ms);
   prediction.busy_share = std::min(1.0, jobs * timeline.compute_ms / step_ms);
   prediction.memory_gb =
-      memory_bytes(parts.first_token ? *parts.first_token : parts.step, *run.device) * 0x1p-30;
+      jobs *
+      ((parts.first_token ? *parts.first_token : parts.step).memory.total_bytes() +
+       parts.cache_bytes) *
+      0x1p-30;
   prediction.fits = prediction.memory_gb * 0x1p30 <= run.device->usable_bytes();
   if (parts.decode) prediction.generation = parts.generate(software);
   return prediction;
@@ -188,25 +205,18 @@ NetworkPrediction NetworkPlan::predict(const Software& software) const {
 
 std::vector<LayerCost> NetworkPlan::layers(const Software& software) const {
   const Parts& parts = *m_parts;
-  std::vector<LayerCost> layers;
-  for (const auto& [name, count] : parts.step.sources) layers.push_back({name, count});
+  std::vector<LayerCost> layers = parts.sources;
   layers.push_back({"optimizer", 1});
   for (const Task& task : parts.step.tasks) {
     LayerCost& layer = layers[task.operation];
-    const double times = (&layer == &layers.back() ? 1 : as_real(*parts.run.microbatches)) /
-                         as_real(parts.run.pipeline);
+    const double times =
+        (&layer == &layers.back() ? 1 : real(*parts.run.microbatches)) / real(parts.run.pipeline);
     layer.time_ms += times * task_ms(task, parts.rates, parts.stack(software));
     if (!layer.gemm && task.kind <= Task::Kind::pointwise) layer.gemm = task.gemm;
   }
   std::erase_if(layers, [](const LayerCost& layer) { return layer.time_ms == 0; });
   std::ranges::stable_sort(layers, std::greater(), &LayerCost::time_ms);
   return layers;
-}
-
-bool weights_fit(const workload::Workload& workload, const Run& run) {
-  return workload.parameters() * weight_bytes_of(run) / as_real(run.tensor * run.pipeline) +
-             kContextBytes <=
-         run.device->usable_bytes();
 }
 
 }  // namespace gemmcast::system

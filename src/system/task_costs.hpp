@@ -9,19 +9,18 @@ namespace gemmcast::system {
 /// What a device gives kernels that are not GEMMs, judged from GEMMs that are like them.
 struct Rates {
   double bytes_per_ms = 0;
-  double operations_per_ms = 0;
-  double peak_operations_per_ms = 0;
   double vector_operations_per_ms = 0;
   double cache_bytes = 0;
   /// Zero where power is unknown.
-  double streaming_w = 0, computing_w = 0, idle_w = 0, limit_w = 0;
+  double streaming_w = 0, idle_w = 0, limit_w = 0;
   bool is_cpu = false;
 };
 
-/// Asks the GEMM model about a run's tasks, once for each distinct GEMM.
-class GemmCosts {
+/// Asks the operations' models about the tasks of runs on one device, once for each distinct task.
+class ModelCosts {
  public:
-  GemmCosts(Predictor& predictor, const Run& run);
+  /// Of the run, only the device, the dtype and the power limit count.
+  ModelCosts(Predictor& predictor, Run run, std::optional<ServingEngine> engine = {});
 
   [[nodiscard]] const Rates& rates() const { return m_rates; }
   /// Fills in the tasks' times and powers, and the program's error and basis.
@@ -35,22 +34,38 @@ class GemmCosts {
     double power_w = 0;
   };
 
-  const Asked& ask(const Gemm& gemm);
+  const Asked& ask(const Gemm& gemm, const Task::Fused& fused = {});
+  Asked predict(const Gemm& gemm, const Task::Fused& fused);
+  const Asked& ask_quickest(const Gemm& gemm, const Task::Fused& fused);
   const Prediction& cost(Task& task);
 
   Predictor& m_predictor;
-  const Run& m_run;
+  Run m_run;
+  std::optional<ServingEngine> m_engine;
   Rates m_rates;
-  std::map<std::array<std::int64_t, 7>, Asked> m_asked;
+  std::map<std::pair<std::array<std::int64_t, 7>, Task::Fused>, Asked> m_asked;
 };
 
 /// Of all of a task's instances.
 double task_ms(const Task& task, const Rates& rates, const StackConstants& constants);
 
+/// One figure for each kind of work.
+struct ByWork {
+  double gemm = 0, attention = 0, experts = 0, other = 0;
+
+  [[nodiscard]] double& of(const Task& task);
+  [[nodiscard]] double total() const { return gemm + attention + experts + other; }
+  [[nodiscard]] ByWork times(const ByWork& factors) const {
+    return {gemm * factors.gemm, attention * factors.attention, experts * factors.experts,
+            other * factors.other};
+  }
+};
+
 struct StepCost {
+  ByWork work_ms{};
   double device_ms = 0;
-  double backward_ms = 0;
-  double optimizer_ms = 0;
+  // Parts of that.
+  double backward_ms = 0, head_ms = 0, optimizer_ms = 0;
   /// With the waits for the host.
   double total_ms = 0;
   /// Above idle.
@@ -59,6 +74,8 @@ struct StepCost {
   double saturated_ms = 0;
 };
 
-StepCost cost_of(const Program& program, const Rates& rates, const StackConstants& constants);
+/// `factors` are what a framework makes of each kind of work.
+StepCost cost_of(const Program& program, const Rates& rates, const StackConstants& constants,
+                 ByWork factors = {1, 1, 1, 1});
 
 }  // namespace gemmcast::system

@@ -19,10 +19,8 @@ struct BuiltIn {
 
 BuiltIn bert(std::string_view names, std::int64_t layers, std::int64_t hidden) {
   return {names, 0, [=](std::int64_t) {
-            return build_transformer({.layers = layers,
+            return build_transformer({.blocks = like_blocks(layers, hidden / 64, 4 * hidden),
                                       .hidden = hidden,
-                                      .heads = hidden / 64,
-                                      .feed_forward = 4 * hidden,
                                       .vocabulary = 30522,
                                       .positions = 514,
                                       .is_encoder = true,
@@ -34,10 +32,8 @@ BuiltIn bert(std::string_view names, std::int64_t layers, std::int64_t hidden) {
 BuiltIn gpt2(std::string_view names, std::int64_t layers, std::int64_t hidden, std::int64_t heads,
              std::int64_t positions = 1024) {
   return {names, 0, [=](std::int64_t) {
-            return build_transformer({.layers = layers,
+            return build_transformer({.blocks = like_blocks(layers, heads, 4 * hidden),
                                       .hidden = hidden,
-                                      .heads = heads,
-                                      .feed_forward = 4 * hidden,
                                       .vocabulary = 50257,
                                       .positions = positions,
                                       .sequence = positions,
@@ -51,10 +47,8 @@ BuiltIn gpt2(std::string_view names, std::int64_t layers, std::int64_t hidden, s
 
 BuiltIn opt(std::string_view names, std::int64_t layers, std::int64_t hidden, std::int64_t heads) {
   return {names, 0, [=](std::int64_t) {
-            return build_transformer({.layers = layers,
+            return build_transformer({.blocks = like_blocks(layers, heads, 4 * hidden),
                                       .hidden = hidden,
-                                      .heads = heads,
-                                      .feed_forward = 4 * hidden,
                                       .vocabulary = 50272,
                                       .positions = 2050,
                                       .sequence = 2048,
@@ -68,13 +62,11 @@ BuiltIn llama(std::string_view names, std::int64_t layers, std::int64_t hidden,
               std::int64_t feed_forward, std::int64_t kv_heads = 8,
               std::int64_t vocabulary = 128256) {
   return {names, 0, [=](std::int64_t) {
-            return build_transformer({.layers = layers,
-                                      .hidden = hidden,
-                                      .heads = hidden / 128,
-                                      .feed_forward = feed_forward,
-                                      .vocabulary = vocabulary,
-                                      .kv_heads = kv_heads,
-                                      .is_gated = true});
+            return build_transformer(
+                {.blocks = like_blocks(layers, hidden / 128, feed_forward, kv_heads),
+                 .hidden = hidden,
+                 .vocabulary = vocabulary,
+                 .is_gated = true});
           }};
 }
 
@@ -92,10 +84,8 @@ const std::vector<BuiltIn>& built_ins() {
       {"efficientnet_v2_l", 384, efficientnet_v2_l},
       {"vit_base_patch16_224 vit_b_16 vit_base", 224,
        [](std::int64_t size) {
-         return vision_transformer({.layers = 12,
+         return vision_transformer({.blocks = like_blocks(12, 12, 3072),
                                     .hidden = 768,
-                                    .heads = 12,
-                                    .feed_forward = 3072,
                                     .is_encoder = true,
                                     .has_biases = true,
                                     .joins_qkv = true},

@@ -7,9 +7,10 @@ namespace gemmcast::workload {
 
 void Workload::add(Operation operation) {
   const auto same = std::ranges::find_if(operations, [&](const Operation& known) {
-    return std::tie(known.form, known.parameters, known.shard, known.is_training_only) ==
-           std::tie(operation.form, operation.parameters, operation.shard,
-                    operation.is_training_only);
+    return std::tie(known.form, known.parameters, known.shard, known.is_training_only, known.part,
+                    known.weights) == std::tie(operation.form, operation.parameters,
+                                               operation.shard, operation.is_training_only,
+                                               operation.part, operation.weights);
   });
   if (same != operations.end()) {
     same->count += operation.count;
@@ -38,10 +39,12 @@ double Workload::forward_macs(std::int64_t tokens) const {
                      conv->in_channels / conv->groups, conv->kernel_height, conv->kernel_width,
                      tokens);
     } else if (const auto* attention = std::get_if<Attention>(&operation.form)) {
-      const std::int64_t keys = attention->keys > 0 ? attention->keys : tokens;
+      const std::int64_t keys =
+          (attention->keys > 0 ? attention->keys : tokens) / attention->compression;
+      const std::int64_t most = std::max(attention->window, attention->selected);
       macs = product(attention->queries > 0 ? attention->queries : tokens,
-                     attention->window > 0 ? std::min(keys, attention->window) : keys,
-                     attention->heads, attention->head_dim + attention->value_dim);
+                     most > 0 ? std::min(keys, most) : keys, attention->heads,
+                     attention->head_dim + attention->value_dim);
     }
     if (!operation.is_training_only) total += macs * static_cast<double>(operation.count);
   }

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
+#include "config.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
-#include "transformer.hpp"
 
 namespace gemmcast::workload {
 namespace {
@@ -13,6 +14,9 @@ namespace {
 constexpr std::array<std::string_view, 4> kOperationKinds{"gemm", "convolution", "attention",
                                                           "memory"};
 constexpr std::array<std::string_view, 3> kShards{"none", "output", "input"};
+
+constexpr std::array<std::string_view, 7> kParts{
+    "other", "embedding", "attention", "feed_forward", "shared_expert", "experts", "head"};
 
 enum class Need : std::uint8_t { required, positive, any };
 
@@ -25,6 +29,8 @@ void visit_fields(MatMul& form, auto&& size, auto&& flag) {
   size("pairs", form.pairs, Need::any);
   size("experts", form.experts, Need::positive);
   size("active", form.active, Need::positive);
+  size("joined_n", form.joined_n, Need::any);
+  flag("joined", form.is_joined);
   flag("head", form.is_head);
   flag("pooled", form.is_pooled);
 }
@@ -50,6 +56,8 @@ void visit_fields(Attention& form, auto&& size, auto&& flag) {
   size("keys", form.keys, Need::any);
   size("window", form.window, Need::any);
   size("cache_elements", form.cache_elements, Need::any);
+  size("selected", form.selected, Need::any);
+  size("compression", form.compression, Need::positive);
   flag("causal", form.is_causal);
 }
 
@@ -58,6 +66,9 @@ void visit_fields(Pass& form, auto&& size, auto&& flag) {
   size("writes", form.writes, Need::any);
   size("kernels", form.kernels, Need::positive);
   size("fused_traffic", form.fused_traffic, Need::any);
+  size("kept_inputs", form.kept_inputs, Need::any);
+  size("kept_result", form.kept_result, Need::any);
+  size("state", form.state, Need::any);
   flag("reduces", form.reduces);
   flag("in_place", form.is_in_place);
   flag("fuses", form.fuses);
@@ -106,6 +117,16 @@ class Members {
     if (!word.empty() && word != "true" && word != "false" && word != "1" && word != "0")
       throw InputError(fmt::format("{} must be true or false, not {}", name, quote(word)));
     target = word == "true" || word == "1";
+  }
+
+  template <typename Enum>
+  void choice(std::string_view name, std::span<const std::string_view> names, Enum& target) {
+    const std::string word = to_lower(text(name));
+    if (word.empty()) return;
+    const auto found = std::ranges::find(names, word);
+    if (found == names.end())
+      throw InputError(fmt::format("{} must be one of {}", name, fmt::join(names, ", ")));
+    target = static_cast<Enum>(found - names.begin());
   }
 
   void refuse_the_rest() const {
@@ -176,11 +197,10 @@ Operation read_operation(const JsonValue& json, bool has_sequence) {
   members.size("count", operation.count, Need::positive);
   members.size("parameters", operation.parameters, Need::any);
   members.flag("training_only", operation.is_training_only);
-  if (const std::string shard = to_lower(members.text("shard")); !shard.empty()) {
-    const auto* found = std::ranges::find(kShards, shard);
-    if (found == kShards.end()) throw InputError("shard must be none, output or input");
-    operation.shard = static_cast<Shard>(found - kShards.begin());
-  }
+  members.choice("shard", kShards, operation.shard);
+  members.choice("part", kParts, operation.part);
+  if (const std::string format = members.text("weights"); !format.empty())
+    operation.weights = parse_weights(format);
   if (!std::holds_alternative<Uncosted>(operation.form)) members.refuse_the_rest();
   return operation;
 }
@@ -200,6 +220,11 @@ Workload read_workload(const JsonValue& json) {
   Workload workload{members.text("name")};
   if (members.size("sequence", number, Need::positive)) workload.sequence = number;
   if (members.size("linpack_order", number, Need::any)) workload.linpack_order = number;
+  members.size("layers", workload.layers, Need::any);
+  if (const JsonValue* listed = members.take("approximations")) {
+    for (const JsonValue& item : listed->items)
+      workload.approximations.push_back(printable(item.text));
+  }
   members.flag("generates", workload.generates);
   if (workload.generates && !workload.sequence)
     throw InputError("a workload that generates needs a sequence");
@@ -238,6 +263,9 @@ std::string operation_json(Operation operation) {
   flag("training_only", operation.is_training_only);
   if (operation.shard != Shard::none)
     text += fmt::format(R"(, "shard": "{}")", kShards[static_cast<std::size_t>(operation.shard)]);
+  if (operation.part != Part::other)
+    text += fmt::format(R"(, "part": "{}")", kParts[static_cast<std::size_t>(operation.part)]);
+  if (operation.weights) text += fmt::format(R"(, "weights": "{}")", to_string(*operation.weights));
   return text + "}";
 }
 
@@ -265,7 +293,11 @@ std::string to_json(const Workload& workload) {
                         workload.generates);
   if (workload.linpack_order)
     text += fmt::format("  \"linpack_order\": {},\n", *workload.linpack_order);
+  if (workload.layers > 0) text += fmt::format("  \"layers\": {},\n", workload.layers);
   std::vector<std::string> lines;
+  std::ranges::transform(workload.approximations, std::back_inserter(lines), json_string);
+  if (!lines.empty()) text += fmt::format("  \"approximations\": [{}],\n", fmt::join(lines, ", "));
+  lines.clear();
   lines.reserve(workload.operations.size());
   for (const Operation& operation : workload.operations) lines.push_back(operation_json(operation));
   return text + fmt::format("  \"operations\": [\n    {}\n  ]\n}}\n", fmt::join(lines, ",\n    "));

@@ -217,3 +217,18 @@ def test_hostile_text_in_an_address_stays_text(page, serve):
     for view, field in (("gemm", "device"), ("gemm", "tile"), ("network", "network")):
         page.goto(f"{address}?{urlencode({'view': view, field: HOSTILE})}")
         expect(page.locator(f"#{view} label:has([name={field}]) .error")).to_contain_text("<img")
+
+
+@pytest.mark.parametrize(
+    ("view", "size"), [("attention", "keys"), ("experts", "tokens"), ("collective", "bytes")]
+)
+def test_the_explorer_shows_other_operations(page, serve, photograph, view, size):
+    page.goto(f"{serve()}?view={view}")
+    expect(page.locator("h3").first).to_have_text(f"Time against {size}")
+    time = page.locator("#prediction strong").first
+    before = time.inner_text()
+    page.locator(f"#{view} [name={size}]").fill("99999")
+    expect(time).not_to_have_text(before)
+    photograph(view)
+    page.locator(f"#{view} [name={size}]").fill("-1")
+    expect(page.locator("#trouble")).to_contain_text(size)

@@ -64,3 +64,22 @@ def test_operations_are_timed_and_give_constants(package, bridge, tmp_path):
     bridge.calibrate_operations(tmp_path / "constants.csv", budget_s=2)
     fitted = package.network("resnet18", device="host", constants=tmp_path / "constants.csv")
     assert fitted.step_ms != package.network("resnet18", device="host").step_ms
+
+
+def test_timed_attention_calibrates_this_machine(package, bridge, tmp_path):
+    path = tmp_path / "attention.csv"
+    shapes = [bridge.Attention(2, keys, keys, 4, 2, 64) for keys in (128, 256, 384, 512)]
+    shapes += [bridge.Attention(2, queries, 256, 4, 2, 64) for queries in (1, 32)]
+    shapes += [bridge.Attention(2, 128, 128, 4, 4, 64, *switches) for switches in ((0, 0), (1, 1))]
+    assert bridge.measure_attention(path, shapes[:4]) == 4
+    assert bridge.measure_attention(path, shapes) == 4
+    assert bridge.measure_attention(tmp_path / "random.csv", budget_s=1) > 0
+    measured_ms = float(path.read_text().splitlines()[3].split(",")[-2])
+    answer = package.predict(
+        op="attention", device="host", model=package.calibrate(path), **vars(shapes[2])
+    )
+    assert answer.basis == "calibrated"
+    assert 0.5 < answer.runtime_ms / measured_ms < 2
+    path.write_text("m,n,k\n")
+    with pytest.raises(package.InputError, match="other columns"):
+        bridge.measure_attention(path, shapes)

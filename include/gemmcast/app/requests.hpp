@@ -143,6 +143,8 @@ struct NetworkSettings {
   std::optional<std::int64_t> node_gpus{};
   std::optional<double> network_gbps{};
   std::optional<std::string> constants{};
+  /// Empty means as the network's file says.
+  std::optional<Weights> weights{};
 };
 
 struct NetworkRequest {

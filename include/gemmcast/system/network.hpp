@@ -13,6 +13,26 @@ namespace gemmcast::system {
 enum class Mode : std::uint8_t { infer, train };
 enum class Optimizer : std::uint8_t { none, sgd, adam };
 
+/// What the copies of a network divide among themselves: ZeRO's stages 0 to 3.
+enum class Sharding : std::uint8_t { none, optimizer, gradients, full };
+/// `selective` computes norms and activations again, and keeps the results of products.
+enum class Recompute : std::uint8_t { none, selective, full };
+
+/// Of the fullest GPU.
+struct Memory {
+  double weights_bytes = 0, gradients_bytes = 0, optimizer_bytes = 0, cache_bytes = 0,
+         activations_bytes = 0, logits_bytes = 0;
+  /// Gathered weights.
+  double buffers_bytes = 0;
+  /// The context, the libraries' workspaces, and what the allocator cannot reuse.
+  double reserve_bytes = 0;
+
+  [[nodiscard]] double total_bytes() const {
+    return weights_bytes + gradients_bytes + optimizer_bytes + cache_bytes + activations_bytes +
+           logits_bytes + buffers_bytes + reserve_bytes;
+  }
+};
+
 /// How a workload is run.
 struct Run {
   std::shared_ptr<const Device> device{};

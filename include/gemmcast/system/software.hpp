@@ -21,7 +21,7 @@ struct StackConstants {
   double stream_share;       ///< Of the memory bandwidth, element by element,
   double reduction_share;    ///< in a norm, softmax or pooling,
   double depthwise_share;    ///< and in a depthwise convolution.
-  double attention_share;    ///< Of a large GEMM's rate, in fused attention.
+  double attention_share;    ///< Fused attention's speed, where 0.65 is the attention model's.
   double cache_gain;         ///< How much quicker a pass is within the last-level cache.
   double fresh_page_passes;  ///< Over a large new tensor on a CPU, to fault its pages in.
   double backward_passes;    ///< Memory traffic of the backward pass over the forward one's.

@@ -8,6 +8,8 @@
 #include <variant>
 #include <vector>
 
+#include "gemmcast/core/gemm.hpp"
+
 namespace gemmcast::workload {
 
 // Sizes are for one sample, or for one token where the workload has a sequence.
@@ -23,6 +25,10 @@ struct MatMul {
   bool is_head = false;
   /// It runs on one token of each sequence.
   bool is_pooled = false;
+  /// Engines run it within the next layer's GEMM, as a gate is run with its projection.
+  bool is_joined = false;
+  /// The columns that those before it then add.
+  std::int64_t joined_n = 0;
   bool operator==(const MatMul&) const = default;
 };
 
@@ -42,6 +48,10 @@ struct Attention {
   /// Elements cached for each token; 0 means a key and a value for each of `kv_heads`.
   std::int64_t cache_elements = 0;
   bool is_causal = false;
+  /// The most keys that a query picks from the cache; 0 for all.
+  std::int64_t selected = 0;
+  /// Tokens for each entry of the cache.
+  std::int64_t compression = 1;
   bool operator==(const Attention&) const = default;
 };
 
@@ -57,6 +67,10 @@ struct Pass {
   bool fuses = false;
   /// Elements that still move once it is compiled; 0 means none if it fuses, and else all.
   std::int64_t fused_traffic = 0;
+  /// What the backward pass keeps: its inputs, and its result for the layer after it.
+  std::int64_t kept_inputs = 0, kept_result = 0;
+  /// A recurrent layer's, in fp32, for each sequence.
+  std::int64_t state = 0;
   bool operator==(const Pass&) const = default;
 };
 
@@ -73,6 +87,17 @@ enum class Shard : std::uint8_t {
   input,   ///< Each GPU takes a part of the input, and the results are summed over the GPUs.
 };
 
+/// Where an operation lies in a transformer.
+enum class Part : std::uint8_t {
+  other,
+  embedding,
+  attention,
+  feed_forward,
+  shared_expert,
+  experts,  ///< These run as one fused layer, which ends with the GEMM that shards its input.
+  head,
+};
+
 struct Operation {
   std::string name{};
   std::variant<MatMul, Convolution, Attention, Pass, Uncosted> form{};
@@ -81,6 +106,9 @@ struct Operation {
   std::int64_t parameters = 0;
   Shard shard = Shard::none;
   bool is_training_only = false;
+  Part part = Part::other;
+  /// How a checkpoint stores its weights, where that is in fewer than 16 bits.
+  std::optional<Weights> weights{};
   bool operator==(const Operation&) const = default;
 };
 
@@ -94,6 +122,10 @@ struct Workload {
   /// Its order, for Linpack: one problem in fp64 that all the GPUs share. 0 means what fills their
   /// memory.
   std::optional<std::int64_t> linpack_order{};
+  /// A transformer's, whose passes then say what the backward pass keeps. Otherwise 0.
+  std::int64_t layers = 0;
+  /// Where the operations only resemble the real ones.
+  std::vector<std::string> approximations{};
 
   /// Adds to the count of an operation that differs only in name.
   void add(Operation operation);
@@ -103,6 +135,9 @@ struct Workload {
   [[nodiscard]] std::vector<std::string> uncosted() const;
   bool operator==(const Workload&) const = default;
 };
+
+/// As a checkpoint in that format usually is. One that already is in it stays as it is.
+Workload with_weights(Workload workload, Weights format);
 
 std::vector<std::string> built_in_names();
 

@@ -15,6 +15,7 @@ struct Shape {
   bool is_gated = true;
   Routing routing{};
 
+  auto operator<=>(const Shape&) const = default;
   /// One rank's part of `intermediate`.
   [[nodiscard]] std::int64_t width() const { return intermediate / tensor; }
   /// Of one expert on one rank.

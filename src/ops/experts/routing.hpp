@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -15,6 +16,8 @@ struct Routing {
   Kind kind = Kind::balanced;
   /// Of the power law that the experts' loads follow.
   double exponent = 0;
+
+  auto operator<=>(const Routing&) const = default;
 };
 
 /// Throws InputError.
