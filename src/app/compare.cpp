@@ -197,7 +197,8 @@ CompareResult Session::compare(const CompareRequest& request) {
   }
   std::vector<std::string> refusals;
   for (const auto& on : devices_to_compare(request, *this)) {
-    for (const std::optional<double>& limit_w : networks.power_limits_w(*on)) {
+    for (const std::optional<double>& limit_w :
+         app::power_limits_w(request.settings.power_limits, *on)) {
       try {
         if (!result.workload) {
           add_kernel_contenders(request, networks.predictor,

@@ -7,6 +7,7 @@
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
 #include "networks.hpp"
+#include "plans.hpp"
 #include "support.hpp"
 
 namespace gemmcast::app {
@@ -131,8 +132,11 @@ std::optional<std::vector<Expectation>> expectations_of(const std::string& path,
                                                         const CompareRequest& request,
                                                         Session& session) {
   auto source = std::make_unique<TextSource>(path);
-  const std::string start(source->peek(64).substr(0, 64));
+  const std::string start(source->peek(1024).substr(0, 1024));
   importers::ForeignFile file(std::move(source));
+  if (file.kind() == importers::Kind::servers ||
+      (file.kind() == importers::Kind::table && start.find("tpot_ms") < start.find('\n')))
+    return serving_expectations(path, request, session);
   const bool is_converted = file.kind() == importers::Kind::table &&
                             (start.starts_with("benchmark,") || start.starts_with("device,op,"));
   if (file.kind() != importers::Kind::benchmarks && file.kind() != importers::Kind::collectives &&

@@ -19,7 +19,7 @@ void add_call(Form& form, Field field, const std::function<void(const Value&, co
 
 template <typename Member>
 void add(Form& form, Member& member, Field field) {
-  if (std::is_same_v<Member, bool>) field.kind = flag;
+  if (std::is_same_v<Member, bool> && field.type != "0|1") field.kind = flag;
   add_call(form, std::move(field), [&member](const Value& given, const Field& described) {
     if (described.kind == value) member = Member{};
     assign(member, given, described);
@@ -32,6 +32,7 @@ const std::vector<std::string> kDtypeNames{"fp64", "fp32", "tf32", "fp16", "bf16
 const std::vector<std::string> kRegimeNames{"burst", "sustained", "cold", "call"};
 const Field kModel{"model", "MODEL", "A model file, built-in (default), or physics for no learning", {}, {}, value, false, true};
 const Field kWeights{"weights", "FORMAT", "fp8-block, int8, int4, mxfp4, fp8, fp4, or 16 bits (default: as the dtype, or as a config says)", "", {"bf16", "fp16", "fp8", "fp8-block", "fp4", "mxfp4", "int8", "int4"}};
+const Field kEngine{"engine", "ENGINE", "vllm, sglang or trtllm (default: any)", "", {"vllm", "sglang", "trtllm"}};
 const Field kKeepIncorrect{"keep-incorrect", "", "Also take rows whose result was marked incorrect"};
 
 Field path(std::string name, std::string help, Field::Kind kind = value, bool is_required = false) {
@@ -47,7 +48,7 @@ void declare(Form& f, GemmConditions& c) {
   add(f, c.accumulator, {"accumulate", "TYPE", "fp32 (default) or fp16", "", {"fp32", "fp16"}});
   add(f, c.timer, {"timer", "TIMER", "profiler, events, loop or host (default: the regime's usual one)", "", {"profiler", "events", "loop", "host"}});
   add(f, c.operands, {"operands", "VALUES", "random (default), or constant, which draws less power", "", {"random", "constant"}});
-  add(f, c.engine, {"engine", "ENGINE", "vllm, sglang or trtllm (default: any)", "", {"vllm", "sglang", "trtllm"}});
+  add(f, c.engine, kEngine);
 }
 
 void declare(Form& f, QuerySettings& s) {
@@ -242,16 +243,99 @@ void declare(Form& f, NetworkRequest& r) {
 
 void declare(Form& f, CompareRequest& r) {
   r.subject = std::string();
-  add(f, r.subject, {"SUBJECT", "", "MxNxK, a network, or the output of HPL, nccl-tests or Phoronix", "", {}, operand});
+  add(f, r.subject, {"SUBJECT", "", "MxNxK, a network, or the output of HPL, nccl-tests, Phoronix or a server's benchmark", "", {}, operand});
   add(f, r.devices, {"device", "D,...", "Names, device files, host, or all"});
   declare(f, r.settings);
   add(f, r.regime, {"regime", "REGIME", "For a shape or an operation"});
   declare(f, r.conditions);
   declare_operations(f, r.operation);
+  add(f, r.config, path("config", "The model that a server's benchmark ran: a name or a config.json"));
   add(f, r.hourly_usd, {"price", "D=USD", "For one GPU and hour; may be repeated", "", {}, repeated});
   add(f, r.purchase_usd, {"purchase", "D=USD", "For one GPU; may be repeated", "", {}, repeated});
   add(f, r.usd_per_kwh, signed_number("electricity", "USD", "For a kWh, with --purchase"));
   add(f, r.years, {"years", "N", "Over which a purchase is spread (default 3)"});
+}
+
+const Field kObjective{"objective", "WHAT", "cost, gpus, energy or time", "", {"cost", "gpus", "energy", "time"}};
+
+/// The fields so far are a table's columns too.
+void declare_after_columns(Form& f, PlanSettings& s) {
+  add(f, s.weights, kWeights);
+  add(f, s.power_limits, {"power-limit", "WATTS,...", "For each GPU: 300,400, or 300:700:50, or 80% of the board's own", "w"});
+  add(f, s.links, {"link", "LINK", "pcie, pcie-dual, nvlink, nvswitch, network, or imported files"});
+  add(f, s.gpus_per_node, {"gpus-per-node", "N", "Default 8"});
+  add(f, s.network_gbps, {"network-gbps", "GBIT_S", "Between nodes, for one node (default: the device's usual one)"});
+  for (Field& field : f.fields) field.is_column = true;
+  add(f, s.hourly_usd, {"price", "D=USD", "For one GPU and hour; may be repeated", "", {}, repeated});
+  add(f, s.top, {"top", "N", "Plans to show (default 10)"});
+  add(f, s.input, path("input", "Answer each row of this table, and search nothing; flags fill its gaps"));
+  add(f, s.fit, path("fit", "Print the constants, fitted to these measured runs"));
+  add(f, s.constants, path("constants", "What --fit printed"));
+  add(f, f.options.model, kModel);
+}
+
+void declare(Form& f, PlanSettings& s) {
+  add(f, s.config, {"MODEL", "", "A built-in name, a config.json or a workload file", "", {}, operand});
+  add(f, s.config, {"config", "MODEL", "The same"});
+  add(f, s.devices, {"device", "D,...", "Names or device files"});
+}
+
+void declare(Form& f, ServingRequest& r) {
+  system::Serving& s = r.serving;
+  declare(f, r.settings);
+  add(f, s.engine, kEngine);
+  add(f, s.kv_dtype, {"kv-dtype", "TYPE", "Of the KV cache (default: 16 bits)"});
+  add(f, r.goal.most_gpus, {"gpus", "N", "The most that may be used (default: a node, or what the weights need)"});
+  add(f, r.goal.tensor, {"tensor", "N", "GPUs that share each layer (default: searched, as are the next three)"});
+  add(f, r.goal.pipeline, {"pipeline", "N", "Stages"});
+  add(f, r.goal.expert, {"expert", "N", "Of a stage's GPUs, those that share out the experts"});
+  add(f, r.goal.attention_data, {"attention-data", "N", "Groups that each run their own requests, and share the experts"});
+  add(f, s.batching, {"batching", "KIND", "continuous (default), static or offline", "", {"continuous", "static", "offline"}});
+  add(f, s.input_tokens, {"input-tokens", "N", "In a prompt, on average (default 1024)"});
+  add(f, s.output_tokens, {"output-tokens", "N", "In an answer, on average (default 256)"});
+  add(f, s.concurrency, {"concurrency", "N", "Requests under way on one replica (default: searched)"});
+  add(f, s.rate_per_s, {"rate", "R", "Instead, requests a second over all replicas"});
+  add(f, s.generated_tokens, {"generated-tokens", "N", "The output that a decoding request has on average (default: half)"});
+  add(f, s.max_batch, {"max-batch", "N", "The most requests that run at once (default: as the cache allows)"});
+  add(f, s.chunk_tokens, {"chunk-tokens", "N", "The most prompt tokens in a step (default 8192; 2048 under 70 GB)"});
+  add(f, s.prefix_hit_share, signed_number("prefix-hit-rate", "SHARE", "Of a prompt, what the cache already holds: an estimate"));
+  add(f, s.draft_tokens, {"draft-tokens", "N", "Speculative decoding's, in each step: an estimate"});
+  add(f, s.acceptance_share, signed_number("acceptance-rate", "SHARE", "Of each drafted token (default 0.7)"));
+  add(f, s.is_disaggregated, {"disaggregated", "", "Prefill on GPUs of its own: an estimate"});
+  declare_after_columns(f, r.settings);
+  add(f, r.goal.ttft_ms, {"ttft", "MS", "The most mean time to first token", "ms"});
+  add(f, r.goal.tpot_ms, {"tpot", "MS", "The most mean time per output token", "ms"});
+  add(f, r.goal.objective, kObjective);
+  add(f, r.part, {"show", "PART", "plans (default), or the front of speed for each user against each GPU", "", {"plans", "front"}});
+}
+
+void declare(Form& f, TrainingRequest& r) {
+  system::Training& t = r.training;
+  declare(f, r.settings);
+  add(f, t.framework, {"framework", "NAME", "Such as megatron-bridge or torchtitan (default: a typical one)"});
+  add(f, r.dtype, {"dtype", "TYPE", "Of the products (default bf16)", "", kDtypeNames});
+  add(f, r.goal.most_gpus, {"gpus", "N", "The most that may be used (default 8)"});
+  add(f, r.goal.tensor, {"tensor", "N", "GPUs that share each layer (default: searched, as are the next seven)"});
+  add(f, r.goal.pipeline, {"pipeline", "N", "Stages"});
+  add(f, r.goal.context, {"context", "N", "GPUs that share each sequence"});
+  add(f, r.goal.expert, {"expert", "N", "GPUs that share out the experts"});
+  add(f, r.goal.virtual_stages, {"virtual-stages", "N", "Interleaved on each GPU"});
+  add(f, r.goal.sharding, {"shard", "WHAT", "none, optimizer, gradients or full: ZeRO's stages", "", {"none|0", "optimizer|1|zero1", "gradients|2|zero2", "full|3|zero3|fsdp"}});
+  add(f, r.goal.recompute, {"recompute", "WHAT", "none, selective or full", "", {"none", "selective", "full"}});
+  add(f, r.goal.micro_batch, {"micro-batch", "N", "Sequences"});
+  add(f, r.goal.global_batch, {"global-batch", "N", "Sequences in a step (default: 8 for each GPU)"});
+  add(f, t.sequence, {"sequence", "N", "Tokens (default 2048)"});
+  add(f, t.is_sequence_parallel, {"sequence-parallel", "0|1", "Default 1"});
+  add_call(f, {"lora-rank", "N", "Train adapters alone; with --weights int4, QLoRA"}, [&t](const Value& given, const Field& field) {
+    t.lora_rank.reset();
+    if (parse_number(given.text()) != 0.0) assign(t.lora_rank, given, field);
+  });
+  add(f, t.tokens, {"tokens", "N", "Of the whole run, such as 15e12"});
+  declare_after_columns(f, r.settings);
+  add(f, r.goal.days, {"days", "N", "Find the fewest GPUs that finish --tokens in this time"});
+  add(f, r.goal.objective, kObjective);
+  add(f, r.goal.most_slowdown_pct, signed_number("max-slowdown", "PERCENT", "What a power limit may cost (default 5)", "%"));
+  add(f, r.part, {"show", "PART", "plans (default), or the best one's limits or scaling", "", {"plans", "limits", "scaling"}});
 }
 
 void declare(Form& f, ReportRequest& r) {
@@ -293,6 +377,8 @@ const std::vector<Command>& all_commands() {
     {"import", "Convert the output of profilers, nvidia-smi and other tools", "results.gemm.csv --device rtx-4090 -o rows.csv", ImportRequest{}},
     {"network", "Predict a whole network, on one GPU or many", "resnet50 --device a100 --mode train --batch 256 --gpus 1,2,4,8", NetworkRequest{}},
     {"compare", "Set devices side by side, or a benchmark beside what is expected", "llama-3.1-8b --device h100-sxm,l40s --batch 32 --price h100-sxm=2.5,l40s=0.9", CompareRequest{}},
+    {"plan serving", "Find the GPUs, the split and the batch that serve a language model", "llama-3.1-70b --device h100-sxm,b200 --tpot 30 --rate 20 --price h100-sxm=2.5,b200=5", ServingRequest{}},
+    {"plan training", "Find whether training fits, and its layout, time and cost", "llama-3.1-8b --device h100-sxm --gpus 8 --sequence 8192 --tokens 1e10", TrainingRequest{}},
     {"report", "Draw measurements, logs, a model or a network on one HTML page", "results.csv --model my.model -o report.html", ReportRequest{}},
     {"serve", "Explore predictions in a browser on this machine", "--port 8080 --model my.model", ServeRequest{}},
     {"completion", "Print a shell's completion script", "bash > ~/.local/share/bash-completion/completions/gemmcast", CompletionRequest{}}};

@@ -36,6 +36,10 @@ Records answer(Session& session, const Request& request) {
     return records_of(*asked, session.tune(*asked));
   if (const auto* asked = std::get_if<NetworkRequest>(&request))
     return records_of(*asked, session.network(*asked));
+  if (const auto* asked = std::get_if<ServingRequest>(&request))
+    return records_of(*asked, session.plan(*asked));
+  if (const auto* asked = std::get_if<TrainingRequest>(&request))
+    return records_of(*asked, session.plan(*asked));
   return records_of(session.compare(std::get<CompareRequest>(request)));
 }
 

@@ -35,6 +35,8 @@ struct Field {
   /// It names a file, or puts this machine to work, so HTTP does not offer it.
   bool is_local = false;
   bool may_be_negative = false;
+  /// A table of plans may give it for each row.
+  bool is_column = false;
   std::function<void(const Value&)> set{};
 
   /// For messages.
@@ -48,7 +50,7 @@ struct CompletionRequest {
 using Request =
     std::variant<PredictRequest, DevicesRequest, TrainRequest, CalibrateRequest, EvaluateRequest,
                  MeasureRequest, TuneRequest, ImportRequest, NetworkRequest, CompareRequest,
-                 ReportRequest, ServeRequest, CompletionRequest>;
+                 ServingRequest, TrainingRequest, ReportRequest, ServeRequest, CompletionRequest>;
 
 class Form {
  public:
@@ -75,7 +77,7 @@ class Form {
   std::vector<std::pair<std::string, std::string>> given;
 };
 
-/// The rows of a request that only asks: `predict`, `tune`, `network` or `compare`.
+/// The rows of a request that only asks: `predict`, `tune`, `network`, `compare` or a plan.
 Records answer(Session& session, const Request& request);
 
 }  // namespace gemmcast::app

@@ -12,7 +12,7 @@ Cell whole_cell(double value) {
   return value < 9e18 ? Cell{static_cast<std::int64_t>(value)} : Cell{value};
 }
 
-Record record_of(const Expectation& one) {
+Record expectation_record(const Expectation& one) {
   return Record()
       .add("benchmark", cell_of(one.benchmark))
       .add("description", cell_of(one.description))
@@ -160,7 +160,7 @@ Records records_of(const NetworkRequest& request, const NetworkResult& result) {
 
 Records records_of(const CompareResult& result) {
   Records records;
-  for (const Expectation& one : result.expectations) records.push_back(record_of(one));
+  for (const Expectation& one : result.expectations) records.push_back(expectation_record(one));
   for (const Contender& one : result.contenders) {
     records
         .emplace_back(result.workload

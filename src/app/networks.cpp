@@ -127,9 +127,10 @@ std::shared_ptr<const system::Topology> Networks::topology(
   return topology;
 }
 
-std::vector<std::optional<double>> Networks::power_limits_w(const Device& device) const {
+std::vector<std::optional<double>> power_limits_w(const std::vector<PowerLimit>& limits,
+                                                  const Device& device) {
   std::vector<std::optional<double>> limits_w;
-  for (const auto& [value, is_percent] : m_settings.power_limits)
+  for (const auto& [value, is_percent] : limits)
     limits_w.emplace_back(is_percent ? device.tdp_w * value / 100 : value);
   if (limits_w.empty()) limits_w.emplace_back();
   return limits_w;
@@ -212,7 +213,8 @@ NetworkResult Session::network(const NetworkRequest& request) {
   if (request.part == Part::workload) return result;
   if (!on) throw InputError("--device is missing: 'gemmcast devices' lists them");
   if (request.part != Part::links) networks.warn_of_uncosted(result.workload);
-  for (const std::optional<double>& limit_w : networks.power_limits_w(*on)) {
+  for (const std::optional<double>& limit_w :
+       app::power_limits_w(request.settings.power_limits, *on)) {
     for (const system::Run& run : networks.runs(result.workload, on, limit_w)) {
       result.runs.push_back(
           request.part == Part::links

@@ -14,8 +14,6 @@ class Networks {
   [[nodiscard]] workload::Workload load(const std::string& name) const;
   void warn_of_uncosted(const workload::Workload& workload) const;
 
-  /// An empty one stands for the board's own.
-  [[nodiscard]] std::vector<std::optional<double>> power_limits_w(const Device& device) const;
   /// One for each batch and number of GPUs.
   [[nodiscard]] std::vector<system::Run> runs(const workload::Workload& workload,
                                               const std::shared_ptr<const Device>& device,
@@ -34,6 +32,10 @@ class Networks {
   const NetworkSettings& m_settings;
   const Session& m_session;
 };
+
+/// An empty one stands for the board's own.
+std::vector<std::optional<double>> power_limits_w(const std::vector<PowerLimit>& limits,
+                                                  const Device& device);
 
 /// Empty when the file is no benchmark's output.
 std::optional<std::vector<Expectation>> expectations_of(const std::string& path,

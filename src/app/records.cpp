@@ -15,6 +15,12 @@ Cell Record::cell(std::string_view name) const {
   return found == cells.end() ? Cell{} : found->second;
 }
 
+std::string Record::text(std::string_view name) const {
+  const Cell found = cell(name);
+  const auto* words = std::get_if<std::string>(&found);
+  return words == nullptr ? "" : *words;
+}
+
 std::optional<double> Record::number(std::string_view name) const {
   const Cell found = cell(name);
   if (const auto* count = std::get_if<std::int64_t>(&found)) return static_cast<double>(*count);

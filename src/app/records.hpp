@@ -16,6 +16,7 @@ struct Record {
   Record& add(std::string name, Cell cell);
   /// Empty where the record has no such column.
   [[nodiscard]] Cell cell(std::string_view name) const;
+  [[nodiscard]] std::string text(std::string_view name) const;
   [[nodiscard]] std::optional<double> number(std::string_view name) const;
 };
 using Records = std::vector<Record>;
@@ -58,5 +59,7 @@ Records layer_records(const NetworkRun& answer, std::size_t most);
 /// Of the first few GPUs.
 Records link_records(const system::Run& run);
 Records records_of(const CompareResult& result);
+Records records_of(const ServingRequest& request, const ServingResult& result);
+Records records_of(const TrainingRequest& request, const TrainingResult& result);
 
 }  // namespace gemmcast::app

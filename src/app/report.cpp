@@ -9,6 +9,8 @@
 #include "gemmcast/model/model_file.hpp"
 #include "gemmcast/model/paper.hpp"
 #include "gemmcast/report/sections.hpp"
+#include "networks.hpp"
+#include "plans.hpp"
 #include "report_parts.hpp"
 #include "support.hpp"
 
@@ -58,9 +60,9 @@ class ReportBuilder {
 
   void add(const std::string& operand) {
     if (operand != "-" && (!names_a_file(operand) || operand.ends_with(".json")) &&
-        (operand.ends_with(".json") || workload::find_built_in(operand)))
-      return m_sections.push_back(
-          network_section(operand, m_options.defaults.device, m_request.settings, m_session));
+        (operand.ends_with(".json") ? open_table({operand}).kind() == importers::Kind::table
+                                    : workload::find_built_in(operand).has_value()))
+      return add_network(operand);
     auto source = std::make_unique<TextSource>(operand);
     const std::string start(source->peek(4096).substr(0, 4096));
     importers::ForeignFile file(std::move(source));
@@ -70,6 +72,8 @@ class ReportBuilder {
           power_section(file, m_session.catalogue(), import_options(m_options, m_request.window)));
     } else if (file.kind() == table && start.find("elapsed_s") < start.find('\n')) {
       m_sections.push_back(soak_section(file));
+    } else if (file.kind() == table && start.find("pred_memory_gib") < start.find('\n')) {
+      m_sections.push_back(saved_plans_section(file));
     } else if (file.kind() == table || file.kind() == measurements) {
       add_measurements(file);
     } else {
@@ -94,6 +98,27 @@ class ReportBuilder {
   }
 
  private:
+  /// A language model also gets the plans that its defaults lead to.
+  void add_network(const std::string& name) {
+    const NetworkSettings& settings = m_request.settings;
+    m_sections.push_back(network_section(name, m_options.defaults.device, settings, m_session));
+    Session quiet = m_session;
+    quiet.options().listener = {};
+    if (!Networks(settings, quiet).load(name).generates) return;
+    const PlanSettings plan{.config = name,
+                            .devices = {m_options.defaults.device->name},
+                            .weights = settings.weights,
+                            .power_limits = settings.power_limits,
+                            .links = settings.links};
+    m_sections.push_back(plan_section(
+        quiet, settings.mode == system::Mode::train
+                   ? Request(TrainingRequest{.settings = plan,
+                                             .training = {.sequence = settings.sequence.value_or(
+                                                              system::Training{}.sequence)},
+                                             .dtype = settings.dtype})
+                   : ServingRequest{plan}));
+  }
+
   void add_measurements(importers::ForeignFile& file) {
     ReadOptions options = m_options;
     const auto table = file.as_table({"m", "n", "k", "runtime_ms"}, m_session.catalogue(),

@@ -15,6 +15,8 @@ report::Section network_section(const std::string& name,
 report::Section power_section(importers::ForeignFile& file, const Catalogue& catalogue,
                               importers::ImportOptions options);
 report::Section soak_section(importers::ForeignFile& file);
+/// Of what `plan` wrote.
+report::Section saved_plans_section(importers::ForeignFile& file);
 /// Calls, links, devices, collectives or benchmark results.
 report::Section imported_section(importers::ForeignFile& file, const Catalogue& catalogue,
                                  const importers::ImportOptions& options);

@@ -63,7 +63,9 @@ void assign(std::string& member, const Value& value, const Field& /*field*/) {
 
 void assign(bool& member, const Value& value, const Field& field) {
   const auto* truth = std::get_if<bool>(&value.held);
-  member = !field.choices.empty() ? choice_of(value, field) == 1
+  const std::optional<double> number = parse_number(value.text());
+  member = !field.choices.empty()           ? choice_of(value, field) == 1
+           : number == 0.0 || number == 1.0 ? number == 1.0
            : truth != nullptr
                ? *truth
                : choice_of(value, {field.name, {}, {}, {}, {"false|0|no", "true|1|yes"}}) == 1;

@@ -50,11 +50,19 @@ std::unique_ptr<app::Form> parse_command_line(const std::vector<std::string>& wo
                    "gemmcast");
   program.set_version_flag("--version", "gemmcast " GEMMCAST_VERSION);
   program.require_subcommand(0, 1);
+  CLI::App* planner = nullptr;
   for (const std::string_view name : app::Form::commands()) {
     const app::Form form(name);
-    CLI::App& command = *program.add_subcommand(form.command, form.purpose);
+    const std::string last_word(split(name, ' ').back());
+    if (last_word != name && planner == nullptr)
+      planner =
+          program.add_subcommand("plan", "Plan the serving or the training of a language model")
+              ->require_subcommand(1)
+              ->footer("Example:\n  gemmcast " + form.command + " " + form.example);
+    CLI::App& command =
+        *(last_word == name ? &program : planner)->add_subcommand(last_word, form.purpose);
     command.footer("Example:\n  gemmcast " + form.command + " " + form.example);
-    if (std::ranges::count(words, name) == 0) continue;
+    if (std::ranges::count(words, last_word) == 0) continue;
     for (const Field& field : form.fields) declare(command, field);
   }
   try {
@@ -67,8 +75,9 @@ std::unique_ptr<app::Form> parse_command_line(const std::vector<std::string>& wo
   }
   if (program.get_subcommands().empty())
     throw InputError("give a command, such as predict (see --help)");
-  const CLI::App& command = *program.get_subcommands().front();
-  auto form = std::make_unique<app::Form>(command.get_name());
+  const CLI::App* first = program.get_subcommands().front();
+  const CLI::App& command = first == planner ? *planner->get_subcommands().front() : *first;
+  auto form = std::make_unique<app::Form>((first == planner ? "plan " : "") + command.get_name());
   for (const CLI::Option* option : command.get_options()) {
     for (const std::string& text : option->results()) form->set(option->get_single_name(), {text});
   }

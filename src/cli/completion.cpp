@@ -4,6 +4,7 @@
 
 #include "app/support.hpp"
 #include "command_line.hpp"
+#include "gemmcast/core/text.hpp"
 
 namespace gemmcast::cli {
 
@@ -26,13 +27,18 @@ std::string completion_script(app::CompletionRequest::Shell shell) {
         if (values[field.name].find(word) == std::string::npos) values[field.name] += word;
       }
     }
-    names += form.command + " ";
-    cases += shell == fish
-                 ? fmt::format("complete -c gemmcast -n '__fish_seen_subcommand_from {}' -l {}\n",
-                               command, fmt::join(flags, " -l "))
-                 : fmt::format("    {}) words=\"--{}\" ;;\n", command, fmt::join(flags, " --"));
+    const std::vector<std::string_view> words = split(command, ' ');
+    if (!names.ends_with(std::string(words.front()) + " ")) (names += words.front()) += ' ';
+    cases +=
+        shell == fish
+            ? fmt::format("complete -c gemmcast -n '__fish_seen_subcommand_from {}' -l {}\n",
+                          words.back(), fmt::join(flags, " -l "))
+            : fmt::format("    \"{} \"*) words=\"--{}\" ;;\n", command, fmt::join(flags, " --"));
   }
-  std::string value_cases;
+  std::string value_cases =
+      shell == fish
+          ? "complete -c gemmcast -f -n '__fish_seen_subcommand_from plan' -a 'serving training'\n"
+          : "    plan) words=\"serving training\" ;;\n";
   for (const auto& [flag, words] : values) {
     value_cases += shell == fish
                        ? fmt::format("complete -c gemmcast -l {} -x -a '{}'\n", flag, words)
@@ -43,7 +49,7 @@ std::string completion_script(app::CompletionRequest::Shell shell) {
                        cases, value_cases);
   return fmt::format(R"({}_gemmcast() {{
   local word="${{COMP_WORDS[COMP_CWORD]}}" words=""
-  [[ "$word" == -* ]] && case "${{COMP_WORDS[1]}}" in
+  [[ "$word" == -* ]] && case "${{COMP_WORDS[*]:1}}" in
 {}  esac
   case "${{COMP_WORDS[COMP_CWORD - 1]}}" in
 {}  esac

@@ -79,7 +79,8 @@ std::string describe_network(const workload::Workload& workload, const system::R
                                   {"pred_decode_ms", "next token ms"},
                                   {"pred_tokens_per_s", "tokens/s"},
                                   {"pred_generation_power_w", "W"},
-                                  {"pred_joules_per_token", "J/token"}});
+                                  {"pred_joules_per_token", "J/token"}}) +
+            "That is one static batch. For a server under load, use gemmcast plan serving.\n";
   }
   if (has_many) {
     text += fmt::format("\nScaling over {}\n", run.topology->name()) +
@@ -96,6 +97,8 @@ std::string describe_network(const workload::Workload& workload, const system::R
   if (run.stack == system::Stack::eager && !run.device->is_cpu() &&
       *records.back().number("pred_host_wait_ms") > 0.3 * *records.back().number("pred_step_ms"))
     text += "\nThe GPU waits for eager PyTorch. For vLLM or torch.compile, use --stack compiled.\n";
+  if (workload.generates && run.mode == system::Mode::train)
+    text += "\nFor sharding, recomputation and accumulation, use gemmcast plan training.\n";
   if (run.jobs > 1)
     text += fmt::format(
         "\nThroughput is that of {} jobs on each GPU. It is an estimate: no measurement checks "

@@ -11,10 +11,6 @@
 namespace gemmcast::cli {
 namespace {
 
-std::string line(std::string_view label, std::string_view text) {
-  return fmt::format("  {:<13}{}\n", label, text);
-}
-
 std::string quantity(std::optional<double> value, std::string_view unit,
                      const std::optional<Interval>& interval) {
   if (!value) return "unknown";
@@ -135,6 +131,10 @@ std::string working(const Query& query, const Explanation& explanation) {
 }
 
 }  // namespace
+
+std::string line(std::string_view label, std::string_view text) {
+  return fmt::format("  {:<13}{}\n", label, text);
+}
 
 std::string brief_table(std::span<const Record> records, const std::vector<app::Shown>& columns) {
   return app::render(Format::table, app::records_of(app::shown_table(records, columns)));

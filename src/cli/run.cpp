@@ -130,6 +130,9 @@ class Runner {
                                           : show(records, {"benchmark", "measured", "expected"});
   }
 
+  void operator()(const ServingRequest& request) { plan(request); }
+  void operator()(const TrainingRequest& request) { plan(request); }
+
   void operator()(const ReportRequest& request) {
     OutputFile output(checked_output());
     const auto [html, sections] = m_session.report(request);
@@ -158,6 +161,19 @@ class Runner {
 
   void show(const Records& records, const std::vector<std::string>& columns = {}) const {
     print(app::render(m_format, records, columns));
+  }
+
+  void plan(const auto& request) {
+    if (request.settings.input) {
+      TableStream table(stdout, format_for(m_form, stdout));
+      m_session.plan({*request.settings.input}, request, table.sink());
+      return table.finish();
+    }
+    const auto result = m_session.plan(request);
+    const Records records = app::records_of(request, result);
+    if (request.settings.fit)
+      return print(app::render(m_form.format.value_or(Format::csv), records));
+    is_for_a_person() ? print(text_of(request, result)) : show(records, {"config", "device"});
   }
 
   [[nodiscard]] std::string checked_output() const {

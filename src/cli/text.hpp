@@ -13,6 +13,8 @@ using app::Records;
 std::string brief_table(std::span<const Record> records, const std::vector<app::Shown>& columns);
 /// `4096x4096x4096 bf16 on h100-sxm (tn, burst)`.
 std::string query_title(const Query& query);
+/// A labelled line of an answer.
+std::string line(std::string_view label, std::string_view text);
 std::string range_text(double low, double high);
 
 std::string text_of(const Predicted& answer, bool explains);
@@ -20,6 +22,8 @@ std::string text_of(const CallTotals& totals);
 std::string device_text(const Record& device);
 std::string text_of(const TuneRequest& request, const TuneResult& result);
 std::string text_of(const NetworkRequest& request, const NetworkResult& result);
+std::string text_of(const ServingRequest& request, const ServingResult& result);
+std::string text_of(const TrainingRequest& request, const TrainingResult& result);
 std::string text_of(const CompareRequest& request, const CompareResult& result);
 
 }  // namespace gemmcast::cli

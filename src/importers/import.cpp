@@ -19,7 +19,7 @@ const std::vector<FileFormat>& formats() {
       amd_bench_format(),    cublaslt_log_format(),      smi_query_format(),
       smi_dmon_format(),     device_query_format(),      smi_topology_format(),
       p2p_test_format(),     nccl_tests_format(),        hpl_format(),
-      phoronix_format()};
+      phoronix_format(),     server_bench_format()};
   return all;
 }
 
@@ -52,12 +52,17 @@ bool is_own_header(std::string_view line) {
   // The others are those that `import` itself writes.
   return names_all({"m", "n", "k"}) || names_all({"device", "sm_count"}) ||
          names_all({"gpu_from", "gpu_to"}) || names_all({"op", "bytes"}) ||
-         names_all({"benchmark", "value"});
+         names_all({"benchmark", "value"}) || names_all({"config", "device"});
 }
 
 /// The first line that tells decides. A log may begin with much else, so the look goes further if
 /// need be.
 const FileFormat* detect(TextSource& source) {
+  if (const std::string_view start = trim(source.peek(1U << 16U));
+      start.starts_with('{') || (start.starts_with('[') && trim(start.substr(1)).starts_with('{')))
+    return has(start, "\"total_output_tokens\"")
+               ? &*std::ranges::find(formats(), Kind::servers, &FileFormat::kind)
+               : nullptr;
   std::size_t at = 0;
   for (const std::size_t bytes : {std::size_t{1} << 15U, std::size_t{1} << 23U}) {
     const std::string_view text = source.peek(bytes);
@@ -66,12 +71,10 @@ const FileFormat* detect(TextSource& source) {
       if (end - at > TextSource::kMostLineBytes) return nullptr;
       if (end == text.size() && text.size() >= bytes) break;
       std::string whole = to_lower(text.substr(at, end - at));
-      const bool is_first = at == 0;
       at = end + 1;
       strip_colours(whole);
       const std::string_view line = trim(whole);
       if (line.empty()) continue;
-      if (is_first && (line.starts_with('{') || line == "[")) return nullptr;
       const auto found = std::ranges::find_if(
           formats(), [&](const FileFormat& format) { return format.recognises(line); });
       if (found != formats().end()) return &*found;
@@ -89,14 +92,15 @@ const FileFormat* detect(TextSource& source) {
 }  // namespace
 
 std::string_view to_string(Kind kind) {
-  static constexpr std::array<std::string_view, 8> kNames{"a table",
+  static constexpr std::array<std::string_view, 9> kNames{"a table",
                                                           "timings",
                                                           "a list of calls with no times",
                                                           "a power log",
                                                           "a listing of devices",
                                                           "a topology",
                                                           "timings of collectives",
-                                                          "benchmark results"};
+                                                          "benchmark results",
+                                                          "a server's benchmark"};
   return kNames[static_cast<std::size_t>(kind)];
 }
 
@@ -163,16 +167,30 @@ std::unique_ptr<TableReader> ForeignFile::as_table(const std::vector<std::string
       throw InputError(fmt::format("{} is {} ({}), and has no column {}: see 'gemmcast import'",
                                    m_name, to_string(kind()), format_name(), name));
   }
+  auto table = std::make_unique<TableReader>(converted(catalogue, options), required,
+                                             options.instead_of_shape);
+  table->take_lines_from("x_line");
+  return table;
+}
+
+std::unique_ptr<TableReader> ForeignFile::as_table_of_any(
+    const std::vector<std::string_view>& columns, const Catalogue& catalogue,
+    const ImportOptions& options) {
+  return std::make_unique<TableReader>(
+      m_format == nullptr ? std::move(m_source) : converted(catalogue, options),
+      std::vector<std::string_view>(), TableReader::Names::as_written, columns);
+}
+
+std::unique_ptr<TextSource> ForeignFile::converted(const Catalogue& catalogue,
+                                                   const ImportOptions& options) {
+  const std::vector<std::string> names = columns();
   std::string text = csv_line(Row(names.begin(), names.end()));
   read(catalogue, options, [&](const Row& row) {
     text += csv_line(row);
     if (text.size() > std::size_t{1} << 30U)
       throw InputError("its rows take over 1 GiB: convert it with 'gemmcast import' first");
   });
-  auto table = std::make_unique<TableReader>(std::make_unique<TextSource>(m_name, std::move(text)),
-                                             required, options.instead_of_shape);
-  table->take_lines_from("x_line");
-  return table;
+  return std::make_unique<TextSource>(m_name, std::move(text));
 }
 
 std::string ForeignFile::as_text() { return m_source->read_rest(); }

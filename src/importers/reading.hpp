@@ -96,6 +96,7 @@ FileFormat p2p_test_format();
 FileFormat nccl_tests_format();
 FileFormat hpl_format();
 FileFormat phoronix_format();
+FileFormat server_bench_format();
 
 inline bool has(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;

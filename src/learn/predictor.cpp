@@ -72,9 +72,9 @@ class Predictor::Context {
         m_corrector(m_family.corrector(model, on_device(like, as_fitted(model, like)))),
         m_trust(model, m_corrector->like()) {
     // Rows that name no engine are of the very kernels that are asked about.
-    if (like.engine || model.coverage.contains(
-                           coverage_key(Target::runtime, Scope::lab_series, m_corrector->like())))
-      return;
+    const std::string own_rows =
+        coverage_key(Target::runtime, Scope::lab_series, m_corrector->like());
+    if (like.engine || (m_has_engine_kernels && model.coverage.contains(own_rows))) return;
     for (const ServingEngine engine : kServingEngines) {
       Query under_engine = m_corrector->like();
       under_engine.engine = engine;

@@ -15,6 +15,11 @@ using workload::Part;
 using workload::Shard;
 using Kind = Task::Kind;
 
+/// Rows choose their experts evenly and independently.
+double touched_experts(const workload::MatMul& layer, double rows) {
+  return real(layer.experts) * (1 - std::pow(1 - real(layer.active) / real(layer.experts), rows));
+}
+
 class Lowering {
  public:
   Lowering(const workload::Workload& workload, const Run& run, const Step& step)
@@ -131,10 +136,8 @@ class Lowering {
                      (m_current->shard == Shard::output ? m_ways : 1);
     const double k = real(layer.k) / (m_current->shard == Shard::input ? m_ways : 1);
     const double rows = real(layer.m) * (layer.pairs > 0 ? 1 : tokens);
-    // Rows choose their experts evenly and independently.
-    const double experts =
-        real(layer.experts) * (1 - std::pow(1 - real(layer.active) / real(layer.experts), rows));
-    const double copies = layer.pairs > 0 ? real(layer.pairs) * tokens : std::round(experts);
+    const double copies =
+        layer.pairs > 0 ? real(layer.pairs) * tokens : std::round(touched_experts(layer, rows));
     const double m = layer.pairs > 0 ? rows : rows * real(layer.active) / copies;
     const Gemm precision =
         layer.pairs > 0 ? Gemm{.dtype = m_run.dtype} : precision_of(*m_current, m_run, m_step);
@@ -191,6 +194,8 @@ class Lowering {
               .operations = 2 * rows * shape.weights(),
               .gemm = precision_of(*m_current, m_run, m_step),
               .fused = shape};
+    task.bytes = touched_experts(layer, real(shape.tokens)) / real(m_step.expert) *
+                 shape.weights() * task.gemm.weight_bytes();
     emit(task);
     count_operations(task.operations);
     task.is_backward = true;
@@ -403,13 +408,13 @@ class Lowering {
     for (const auto& [copies, held] : by_copies) {
       const double gradients = held.learnt * m_step.gradient_bytes;
       const std::int64_t stride = m_run.gpus / (m_run.pipeline * copies);
-      const double each_time = sharding == Sharding::full        ? gradients + 2 * held.bytes
-                               : sharding == Sharding::gradients ? gradients
-                                                                 : 0;
-      const double once = sharding == Sharding::full ? 0
-                          : sharding == Sharding::none
-                              ? 2 * gradients
-                              : gradients - each_time + held.learnt * m_bytes;
+      const double traffic = sharding == Sharding::full   ? gradients + 2 * held.bytes
+                             : sharding == Sharding::none ? 2 * gradients
+                                                          : gradients + held.learnt * m_bytes;
+      const double each_time = sharding < Sharding::gradients || m_run.pipeline > 1 ? 0
+                               : sharding == Sharding::full                         ? traffic
+                                                                                    : gradients;
+      const double once = traffic - each_time;
       if (copies > 1 && each_time > 0)
         m_program.gathers.push_back({each_time / 2 / layers, layers, copies, stride});
       if (copies > 1 && once > 0) m_program.gradients.push_back({once / 2, 1, copies, stride});

@@ -87,6 +87,8 @@ Gemm precision_of(const workload::Operation& operation, const Run& run, const St
     case Weights::fp4:
       return runs(Dtype::fp4) ? Gemm{.dtype = Dtype::fp4}
                               : Gemm{.dtype = wide, .weights = Weights::int4};
+    // Units that take fp4 blocks multiply them by fp8 activations.
+    case Weights::mxfp4: return {.dtype = runs(Dtype::fp4) ? Dtype::fp8 : wide, .weights = format};
     case Weights::bf16:
     case Weights::fp16: return {.dtype = wide};
     default: return {.dtype = wide, .weights = format};
@@ -188,6 +190,10 @@ Memory memory_of(const workload::Workload& workload, const Run& run, const Step&
     // The ends stay gathered. So do a layer, the next one, and a layer's gradients.
     first.buffers_bytes = last.buffers_bytes =
         end_bytes / (is_whole ? 1 : 2) + 3 * layers_bytes / std::max(3.0, real(workload.layers));
+    // A stage keeps its weights and gradients whole from one microbatch to the next.
+    if (!is_whole)
+      first.buffers_bytes = last.buffers_bytes =
+          (step.lora_rank > 0 ? 1 : 3) * (end_bytes / 2 + layers_bytes * fullest_share);
   }
   first.activations_bytes = last.activations_bytes = activations.bytes;
   if (step.trains()) {

@@ -6,26 +6,29 @@
 
 #include "embedded.hpp"
 #include "gemmcast/core/text.hpp"
-#include "gemmcast/data/table_reader.hpp"
+#include "least_error.hpp"
 
 namespace gemmcast::system {
 namespace {
 
 Software with_table(Software software, TableReader& table) {
   const std::vector<SoftwareConstant> constants = constants_of(software);
-  while (table.next()) {
-    const std::string name = to_lower(table.text(table.column("constant")));
-    const auto found = std::ranges::find(constants, name, &SoftwareConstant::name);
-    if (found == constants.end()) table.fail("unknown constant " + quote(name));
-    const std::optional<double> value = table.positive(table.column("value"));
-    if (!value || *value < 1e-6 || *value > 1e6)
-      table.fail(name + " must be from 0.000001 to 1000000");
-    *found->value = *value;
-  }
+  while (table.next())
+    set_constant(constants, to_lower(table.text(table.column("constant"))), table);
   return software;
 }
 
 }  // namespace
+
+void set_constant(const std::vector<SoftwareConstant>& constants, const std::string& name,
+                  const TableReader& table) {
+  const auto found = std::ranges::find(constants, name, &SoftwareConstant::name);
+  if (found == constants.end()) table.fail("unknown constant " + quote(name));
+  const std::optional<double> value = table.positive(table.column("value"));
+  if (!value || *value < 1e-6 || *value > 1e6)
+    table.fail(name + " must be from 0.000001 to 1000000");
+  *found->value = *value;
+}
 
 std::vector<SoftwareConstant> constants_of(Software& software) {
   std::vector<SoftwareConstant> all;

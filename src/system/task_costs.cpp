@@ -68,6 +68,14 @@ ModelCosts::Asked ModelCosts::predict(const Gemm& gemm, const Task::Fused& fused
   if (query.operation) query.engine = m_engine;
   if (!query.operation && !m_run.device->is_cpu()) query.regime = Regime::cold;
   Asked asked{m_predictor.explain(query)};
+  if (query.engine) {
+    // A server takes another kernel where the measured one lags far behind the other engines'.
+    constexpr double kMostLag = 1.2;
+    Query any = query;
+    any.engine.reset();
+    double& own_ms = asked.answer.prediction.runtime_ms;
+    own_ms = std::min(own_ms, kMostLag * m_predictor.predict(any).runtime_ms);
+  }
   asked.power_w = asked.answer.prediction.power_w.value_or(m_rates.streaming_w);
   if (!m_run.power_limit_w) return asked;
   // A network runs long enough for the clock to settle, however short its kernels are.
@@ -85,7 +93,9 @@ const ModelCosts::Asked& ModelCosts::ask_quickest(const Gemm& gemm, const Task::
   constexpr std::int64_t kFewRows = 64;
   const Asked* quickest = &ask(gemm, fused);
   const auto* layer = std::get_if<ops::experts::Shape>(&fused);
-  if (gemm.weight_bytes() >= 2 || (layer != nullptr ? layer->tokens : gemm.m) > kFewRows)
+  // Until an expert has many rows, a layer of them only streams.
+  if (gemm.weight_bytes() >= 2 ||
+      (layer != nullptr ? layer->tokens * layer->active / layer->experts : gemm.m) > kFewRows)
     return *quickest;
   const Gemm wide{gemm.m, gemm.n, gemm.k, gemm.batch, activation_dtype(m_run), gemm.layout};
   for (const Gemm& other : {wide, layer != nullptr ? wide : as_streamed(gemm)}) {

@@ -23,6 +23,8 @@ class ModelCosts {
   ModelCosts(Predictor& predictor, Run run, std::optional<ServingEngine> engine = {});
 
   [[nodiscard]] const Rates& rates() const { return m_rates; }
+  /// The distinct tasks so far.
+  [[nodiscard]] std::size_t size() const { return m_asked.size(); }
   /// Fills in the tasks' times and powers, and the program's error and basis.
   void apply(Program& program);
 

@@ -13,6 +13,7 @@
 #include "labs.hpp"
 #include "networks.hpp"
 #include "operations.hpp"
+#include "plans.hpp"
 #include "sources.hpp"
 #include "tuning.hpp"
 
@@ -34,6 +35,10 @@ int run(std::span<char* const> words) {
       {"networks", test_networks},
       {"collectives", test_collectives},
       {"operations", test_operations},
+      {"serving", test_serving},
+      {"training", test_training},
+      {"engines.csv", fit_engines_table},
+      {"frameworks.csv", fit_frameworks_table},
       {"attention.model", [](Bench& bench) { return built_in_bytes(all_attention(bench)); }},
       {"experts.model", [](Bench& bench) { return built_in_bytes(all_experts(bench)); }},
       {"all_reduce.csv", fit_all_reduce_table},

@@ -12,7 +12,7 @@
 #include "gemmcast/data/measurement_file.hpp"
 #include "gemmcast/measure/plan.hpp"
 #include "gemmcast/model/evaluation.hpp"
-#include "gemmcast/system/network.hpp"
+#include "gemmcast/system/plans.hpp"
 #include "gemmcast/tune/power_settings.hpp"
 #include "gemmcast/tune/ranking.hpp"
 
@@ -176,6 +176,49 @@ struct CompareRequest {
   GemmConditions conditions{};
   /// In place of a subject: `op` and its columns.
   Cells operation{};
+  /// The model that a server's benchmark ran, as in NetworkRequest.
+  std::optional<std::string> config{};
+};
+
+/// What both plans take.
+struct PlanSettings {
+  /// A built-in name, a path, or the JSON text of a config.json.
+  std::optional<std::string> config{};
+  std::vector<std::string> devices{};
+  /// Empty means as the config says.
+  std::optional<Weights> weights{};
+  std::vector<PowerLimit> power_limits{};
+  std::vector<std::string> links{};
+  std::optional<std::int64_t> gpus_per_node{};
+  /// Of one node.
+  std::optional<double> network_gbps{};
+  Prices hourly_usd{};
+  std::optional<int> top{};
+  std::optional<std::string> constants{};
+  /// A table of settings, or measured runs to which the constants are fitted, instead of a search.
+  std::optional<std::string> input{}, fit{};
+};
+
+struct ServingRequest {
+  enum class Part : std::uint8_t { plans, front };
+
+  PlanSettings settings{};
+  /// The load and the engine. The machine and the splits come from the other members.
+  system::Serving serving{};
+  system::ServingGoal goal{};
+  Part part = Part::plans;
+};
+
+struct TrainingRequest {
+  enum class Part : std::uint8_t { plans, limits, scaling };
+
+  PlanSettings settings{};
+  /// The job. The machine and the layout come from the other members.
+  system::Training training{};
+  system::TrainingGoal goal{};
+  /// Empty means bf16, or the nearest that the device has.
+  std::optional<Dtype> dtype{};
+  Part part = Part::plans;
 };
 
 /// Seconds from a power log's start, or times as the log writes them.

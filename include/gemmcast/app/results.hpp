@@ -151,6 +151,23 @@ struct CompareResult {
   std::vector<Expectation> expectations{};
 };
 
+/// By name, such as `vllm.step_us`.
+using FittedConstants = std::vector<std::pair<std::string, double>>;
+
+struct ServingResult {
+  workload::Workload workload{};
+  system::ServingChoice choice{};
+  FittedConstants fitted{};
+};
+
+struct TrainingResult {
+  workload::Workload workload{};
+  system::TrainingChoice choice{};
+  /// Where it was asked for.
+  std::vector<system::TrainingOption> scaling{};
+  FittedConstants fitted{};
+};
+
 struct Report {
   std::string html{};
   std::size_t sections = 0;

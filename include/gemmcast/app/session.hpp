@@ -51,6 +51,11 @@ class Session {
   TuneResult tune(const TuneRequest& request);
   NetworkResult network(const NetworkRequest& request);
   CompareResult compare(const CompareRequest& request);
+  ServingResult plan(const ServingRequest& request);
+  TrainingResult plan(const TrainingRequest& request);
+  /// These stream each row of the table with its prediction, and search nothing.
+  void plan(const TableSource& table, const ServingRequest& request, const RowSink& sink);
+  void plan(const TableSource& table, const TrainingRequest& request, const RowSink& sink);
   void import_files(const ImportRequest& request, const RowSink& sink);
   Report report(const ReportRequest& request);
   /// Only a self-check uses the sink.

@@ -23,6 +23,7 @@ enum class Kind : std::uint8_t {
   links,
   collectives,
   benchmarks,
+  servers,
 };
 
 /// Such as `a power log`, for messages.
@@ -76,10 +77,18 @@ class ForeignFile {
   std::unique_ptr<TableReader> as_table(const std::vector<std::string_view>& required,
                                         const Catalogue& catalogue, const ImportOptions& options);
 
+  /// The same for a table that is not of GEMMs: its columns keep their names, and it has one of
+  /// these.
+  std::unique_ptr<TableReader> as_table_of_any(const std::vector<std::string_view>& columns,
+                                               const Catalogue& catalogue,
+                                               const ImportOptions& options);
+
   /// The text itself, for a JSON file.
   std::string as_text();
 
  private:
+  std::unique_ptr<TextSource> converted(const Catalogue& catalogue, const ImportOptions& options);
+
   std::unique_ptr<TextSource> m_source;
   std::string m_name;
   const FileFormat* m_format = nullptr;

@@ -1,0 +1,224 @@
+// The columns of plans.
+
+#include <fmt/format.h>
+
+#include "plans.hpp"
+
+namespace gemmcast::app {
+namespace {
+
+using system::real;
+
+Cell scaled(std::optional<double> value, double factor) {
+  return value ? Cell{*value * factor} : Cell{};
+}
+
+/// A whole number stays one.
+Cell amount(std::optional<double> value) {
+  return value && *value == std::floor(*value) && *value < 1e18
+             ? Cell{static_cast<std::int64_t>(*value)}
+             : cell_of(value);
+}
+
+std::string name_of(auto value, std::initializer_list<const char*> names) {
+  return std::data(names)[static_cast<std::size_t>(value)];
+}
+
+/// The narrowest that any layer is stored in.
+Cell weights_of(const workload::Workload& workload) {
+  Gemm narrowest{.weights = Weights::bf16};
+  for (const workload::Operation& operation : workload.operations) {
+    if (Gemm{.weights = operation.weights}.weight_bytes() < narrowest.weight_bytes())
+      narrowest.weights = operation.weights;
+  }
+  return cell_of(to_string(narrowest.weights.value()));
+}
+
+void add_parts(Record& record, const system::StepTime& step, const system::Memory& memory,
+               bool trains) {
+  for (const auto& [name, time_ms] : {std::pair{"gemm", step.gemm_ms},
+                                      {"attention", step.attention_ms},
+                                      {"experts", step.experts_ms},
+                                      {"other", step.other_ms},
+                                      {"communication", step.communication_ms},
+                                      {"host", step.host_ms}})
+    record.add(fmt::format("pred_step_{}_ms", name), time_ms);
+  if (trains)
+    record.add("pred_step_optimizer_ms", step.optimizer_ms).add("pred_step_idle_ms", step.idle_ms);
+  const auto add = [&](std::string_view name, double bytes) {
+    record.add(fmt::format("pred_memory_{}_gib", name), bytes * 0x1p-30);
+  };
+  add("weights", memory.weights_bytes);
+  add("activations", memory.activations_bytes);
+  add("reserve", memory.reserve_bytes);
+  if (!trains) return add("cache", memory.cache_bytes);
+  add("gradients", memory.gradients_bytes);
+  add("optimizer", memory.optimizer_bytes);
+  add("logits", memory.logits_bytes);
+  add("buffers", memory.buffers_bytes);
+}
+
+void add_notes(Record& record, const workload::Workload& workload) {
+  record.add("approximated", cell_of(fmt::format("{}", fmt::join(workload.approximations, "; "))));
+}
+
+Records constant_records(const FittedConstants& constants) {
+  Records records;
+  for (const auto& [name, value] : constants)
+    records.emplace_back().add("constant", name).add("value", value);
+  return records;
+}
+
+Records option_records(const auto& options, const workload::Workload& workload,
+                       const PlanSettings& settings) {
+  Records records;
+  for (const auto& option : options) {
+    Record& record = records.emplace_back(record_of(option, &workload));
+    // Its path or name reads back as the same model; pasted text is too long for a cell.
+    if (!settings.config.value().starts_with('{')) record.cells.front().second = *settings.config;
+    record.add("rank", cell_of(records.size()));
+  }
+  return records;
+}
+
+}  // namespace
+
+Record record_of(const system::ServingOption& option, const workload::Workload* workload) {
+  const auto& [s, p, replicas, binds] = option;
+  Record record;
+  if (workload != nullptr) {
+    record.add("config", workload->name)
+        .add("device", s.machine.device->name)
+        .add("engine", cell_of(software_of(s)))
+        .add("weights", weights_of(*workload))
+        .add("kv_dtype",
+             cell_of(to_string(s.kv_dtype.value_or(system::usual_model_dtype(*s.machine.device)))))
+        .add("gpus", s.gpus())
+        .add("tensor", s.tensor)
+        .add("pipeline", s.pipeline)
+        .add("expert", s.expert)
+        .add("attention_data", s.attention_data)
+        .add("batching", name_of(s.batching, {"continuous", "static", "offline"}))
+        .add("input_tokens", amount(s.input_tokens))
+        .add("output_tokens", amount(s.output_tokens))
+        .add("concurrency", s.rate_per_s && !s.concurrency ? Cell{} : amount(p.concurrency))
+        .add("rate", s.concurrency ? Cell{} : cell_of(s.rate_per_s))
+        .add("power_limit_w", cell_of(s.machine.power_limit_w));
+  }
+  std::vector<std::string_view> estimates;
+  for (const auto& [name, is_used] : {std::pair{"disaggregation", s.is_disaggregated},
+                                      {"prefix cache", s.prefix_hit_share > 0},
+                                      {"speculative decoding", s.draft_tokens.has_value()}}) {
+    if (is_used) estimates.emplace_back(name);
+  }
+  record.add("pred_ttft_ms", p.ttft_ms)
+      .add("pred_tpot_ms", p.tpot_ms)
+      .add("pred_tpot_lo_ms", p.tpot_interval_ms.low)
+      .add("pred_tpot_hi_ms", p.tpot_interval_ms.high)
+      .add("pred_output_tokens_per_s", p.output_tokens_per_s)
+      .add("pred_gpu_power_w", cell_of(p.gpu_power_w))
+      .add("pred_memory_gib", p.memory.total_bytes() * 0x1p-30)
+      .add("pred_fits", p.fits)
+      .add("pred_ttft_p99_ms", cell_of(p.ttft_p99_ms))
+      .add("pred_tpot_p99_ms", cell_of(p.tpot_p99_ms))
+      .add("pred_user_tokens_per_s", 1e3 / p.tpot_ms)
+      .add("pred_gpu_tokens_per_s", option.tokens_per_gpu_s())
+      .add("pred_j_per_million_tokens", scaled(p.joules_per_token, 1e6))
+      .add("pred_usd_per_million_tokens", cell_of(option.usd_per_million_tokens()))
+      .add("pred_batch", p.batch)
+      .add("pred_cache_sequences", amount(p.cache_sequences))
+      .add("pred_prefill_share", p.prefill_share)
+      .add("pred_prefill_gpus", s.is_disaggregated ? Cell{p.prefill_gpus} : Cell{})
+      .add("pred_overloaded", p.is_overloaded)
+      .add("basis", cell_of(to_string(p.basis)))
+      .add("estimated", cell_of(fmt::format("{}", fmt::join(estimates, "; "))));
+  add_parts(record, p.step, p.memory, false);
+  if (workload == nullptr) return record;
+  record.add("replicas", replicas)
+      .add("total_gpus", amount(option.total_gpus()))
+      .add("meets_goal", binds.empty())
+      .add("bound_by", cell_of(binds))
+      .add("launch", launch_command(s, p));
+  add_notes(record, *workload);
+  return record;
+}
+
+Record record_of(const system::TrainingOption& option, const workload::Workload* workload) {
+  const auto& [t, p] = option;
+  Record record;
+  if (workload != nullptr) {
+    record.add("config", workload->name)
+        .add("device", t.machine.device->name)
+        .add("framework", cell_of(t.framework))
+        .add("dtype", cell_of(to_string(t.dtype)))
+        .add("weights", t.lora_rank ? weights_of(*workload) : Cell{})
+        .add("gpus", t.gpus)
+        .add("gpus_per_node", t.machine.topology->gpus_per_node())
+        .add("tensor", t.tensor)
+        .add("pipeline", t.pipeline)
+        .add("context", t.context)
+        .add("expert", t.expert)
+        .add("virtual_stages", t.virtual_stages)
+        .add("sequence_parallel", std::int64_t{t.is_sequence_parallel})
+        .add("shard", name_of(t.sharding, {"none", "optimizer", "gradients", "full"}))
+        .add("recompute", name_of(t.recompute, {"none", "selective", "full"}))
+        .add("lora_rank", count_cell(t.lora_rank))
+        .add("sequence", t.sequence)
+        .add("micro_batch", t.micro_batch)
+        .add("global_batch", t.global_batch)
+        .add("tokens", amount(t.tokens))
+        .add("power_limit_w", cell_of(t.machine.power_limit_w));
+  }
+  const std::optional<double> days = option.days();
+  const double gpu_hours = 24 * real(t.gpus) * days.value_or(0);
+  record.add("pred_tokens_per_s", p.tokens_per_s)
+      .add("pred_step_ms", p.step.total_ms())
+      .add("pred_mfu", p.mfu)
+      .add("pred_gpu_power_w", cell_of(p.gpu_power_w))
+      .add("pred_memory_gib", p.memory.total_bytes() * 0x1p-30)
+      .add("pred_fits", p.fits)
+      .add("pred_memory_is_close", p.is_close)
+      .add("pred_step_lo_ms", p.step_interval_ms.low)
+      .add("pred_step_hi_ms", p.step_interval_ms.high)
+      .add("pred_days", cell_of(days))
+      .add("pred_gpu_hours", days ? Cell{gpu_hours} : Cell{})
+      .add("pred_usd", days ? scaled(t.machine.usd_per_gpu_hour, gpu_hours) : Cell{})
+      .add("pred_mwh", days ? scaled(p.gpu_power_w, gpu_hours * 1e-6) : Cell{})
+      .add("pred_j_per_million_tokens", scaled(p.joules_per_token, 1e6))
+      .add("pred_usd_per_million_tokens",
+           scaled(t.machine.usd_per_gpu_hour, 1e6 * real(t.gpus) / (3600 * p.tokens_per_s)))
+      .add("basis", cell_of(to_string(p.basis)));
+  add_parts(record, p.step, p.memory, true);
+  if (workload != nullptr) add_notes(record, *workload);
+  return record;
+}
+
+Records records_of(const ServingRequest& request, const ServingResult& result) {
+  if (!result.fitted.empty()) return constant_records(result.fitted);
+  return option_records(
+      request.part == ServingRequest::Part::front ? result.choice.front : result.choice.options,
+      result.workload, request.settings);
+}
+
+Records records_of(const TrainingRequest& request, const TrainingResult& result) {
+  using enum TrainingRequest::Part;
+  if (!result.fitted.empty()) return constant_records(result.fitted);
+  const system::TrainingChoice& choice = result.choice;
+  Records records = option_records(request.part == scaling  ? result.scaling
+                                   : request.part == limits ? choice.limits
+                                                            : choice.options,
+                                   result.workload, request.settings);
+  if (request.part != plans) return records;
+  Record& first =
+      records.front().add("advice", cell_of(fmt::format("{}", fmt::join(choice.advice, "; "))));
+  if (!choice.best_limit) return records;
+  const system::TrainingPrediction& usual = choice.options.front().prediction;
+  const auto& [held, prediction] = choice.limits[*choice.best_limit];
+  first.add("best_limit_w", cell_of(held.machine.power_limit_w))
+      .add("best_limit_slowdown_pct", 100 * (usual.tokens_per_s / prediction.tokens_per_s - 1))
+      .add("best_limit_saving_pct",
+           100 * (1 - prediction.joules_per_token.value() / usual.joules_per_token.value()));
+  return records;
+}
+
+}  // namespace gemmcast::app

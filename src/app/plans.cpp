@@ -1,0 +1,169 @@
+#include "plans.hpp"
+
+#include <fmt/format.h>
+
+#include "gemmcast/core/error.hpp"
+#include "gemmcast/core/text.hpp"
+#include "networks.hpp"
+
+namespace gemmcast {
+namespace app {
+namespace {
+
+system::Training job_of(const TrainingRequest& request, const Device& device) {
+  const std::optional<Weights> weights = request.settings.weights;
+  if (weights > Weights::fp16 && !request.training.lora_rank)
+    throw InputError(
+        "quantised weights stay frozen, so they need a lora_rank; for fp8 training, set dtype");
+  system::Training training = request.training;
+  training.dtype = request.dtype.value_or(system::usual_model_dtype(device));
+  training.framework = to_lower(training.framework);
+  return training;
+}
+
+template <typename Sets>
+FittedConstants fitted_constants(const auto& request, Session& session) {
+  const auto trials = read_trials({*request.settings.fit}, request, session);
+  if (std::ranges::none_of(
+          trials, [](const auto& trial) { return trial.measured != decltype(trial.measured){}; }))
+    throw InputError(*request.settings.fit + " has no measured figures");
+  Sets sets = constants_for<Sets>(request.settings);
+  sets.fit_each(trials);
+  return sets.values();
+}
+
+template <typename Option>
+void keep_top(std::vector<Option>& options, const PlanSettings& settings) {
+  options.resize(std::min(options.size(), static_cast<std::size_t>(settings.top.value_or(10))));
+}
+
+}  // namespace
+
+const workload::Workload& Plans::workload_of(const PlanSettings& settings) {
+  constexpr std::size_t kMostRemembered = 1024;
+  if (!settings.config) throw InputError("give a model: a built-in name or a config.json");
+  if (const auto known = m_workloads.find({*settings.config, settings.weights});
+      known != m_workloads.end())
+    return known->second;
+  if (m_workloads.size() == kMostRemembered) m_workloads.clear();
+  const NetworkSettings format{.weights = settings.weights};
+  const Networks networks(format, m_session);
+  workload::Workload workload = networks.load(*settings.config);
+  networks.warn_of_uncosted(workload);
+  return m_workloads[{*settings.config, settings.weights}] = std::move(workload);
+}
+
+const system::Machine& Plans::machine_of(const std::string& name, const PlanSettings& settings) {
+  constexpr std::size_t kMostRemembered = 1024;
+  const std::string key =
+      fmt::format("{}\n{}\n{} {}", name, fmt::join(settings.links, "\n"),
+                  settings.gpus_per_node.value_or(0), settings.network_gbps.value_or(0));
+  if (const auto known = m_machines.find(key); known != m_machines.end()) return known->second;
+  if (m_machines.size() == kMostRemembered) m_machines.clear();
+  const auto device = m_session.device(name);
+  NetworkSettings links{.links = settings.links, .node_gpus = settings.gpus_per_node};
+  if (settings.network_gbps)
+    links.network_gbps = *settings.network_gbps / system::real(settings.gpus_per_node.value_or(8));
+  // A rack that is all on one switch is one node, unless the user describes another network.
+  if (const auto domain = device->fields.find("link_domain");
+      domain != device->fields.end() && !settings.network_gbps && settings.links.empty())
+    links.node_gpus = parse_count(domain->second, domain->first);
+  return m_machines[key] = {device, Networks(links, m_session).topology(device)};
+}
+
+std::vector<system::Machine> Plans::machines_of(const PlanSettings& settings) {
+  constexpr std::size_t kMostMachines = 32;
+  if (settings.devices.empty())
+    throw InputError("--device is missing: 'gemmcast devices' lists them");
+  if (settings.devices.size() * std::max<std::size_t>(1, settings.power_limits.size()) >
+      kMostMachines)
+    throw InputError(
+        fmt::format("--device and --power-limit may give up to {} machines", kMostMachines));
+  std::vector<system::Machine> machines;
+  for (const std::string& name : settings.devices) {
+    system::Machine machine = machine_of(name, settings);
+    for (const auto& [priced, usd] : settings.hourly_usd) {
+      if (machine_of(priced, settings).device->name == machine.device->name)
+        machine.usd_per_gpu_hour = usd;
+    }
+    for (const std::optional<double>& limit_w :
+         power_limits_w(settings.power_limits, *machine.device))
+      machines.emplace_back(machine).power_limit_w = limit_w;
+  }
+  return machines;
+}
+
+system::Machine Plans::only_machine(const PlanSettings& settings) {
+  const std::vector<system::Machine> machines = machines_of(settings);
+  if (machines.size() > 1) throw InputError("a row takes one device and one power limit");
+  return machines.front();
+}
+
+system::Serving Plans::one_plan(const ServingRequest& request) {
+  const system::ServingGoal& goal = request.goal;
+  system::Serving serving = request.serving;
+  serving.machine = only_machine(request.settings);
+  serving.tensor = goal.tensor.value_or(1);
+  serving.pipeline = goal.pipeline.value_or(1);
+  serving.expert = goal.expert.value_or(1);
+  serving.attention_data = goal.attention_data.value_or(1);
+  const double gpus = system::real(serving.tensor) * system::real(serving.pipeline) *
+                      system::real(serving.attention_data);
+  if (goal.most_gpus && system::real(*goal.most_gpus) != gpus)
+    throw InputError(fmt::format("gpus is {}, but tensor, pipeline and attention_data make {:g}",
+                                 *goal.most_gpus, gpus));
+  if (serving.concurrency) serving.rate_per_s.reset();
+  return serving;
+}
+
+system::Training Plans::one_plan(const TrainingRequest& request) {
+  const system::Machine machine = only_machine(request.settings);
+  system::Training training = layout_of(job_of(request, *machine.device), request.goal);
+  training.machine = machine;
+  return training;
+}
+
+}  // namespace app
+
+ServingResult Session::plan(const ServingRequest& request) {
+  const PlanSettings& settings = request.settings;
+  if (settings.fit) return {.fitted = app::fitted_constants<system::Engines>(request, *this)};
+  const system::ServingGoal& goal = request.goal;
+  app::Plans plans(*this);
+  ServingResult result{plans.workload_of(settings)};
+  const bool tries_limits =
+      settings.power_limits.empty() &&
+      (goal.ttft_ms || goal.tpot_ms || goal.objective == system::Objective::energy);
+  result.choice = search_serving(
+      plans.costs, result.workload, request.serving, plans.machines_of(settings), goal,
+      app::constants_for<system::Engines>(settings).of(software_of(request.serving)), tries_limits);
+  app::keep_top(result.choice.options, settings);
+  if (const std::string& binds = result.choice.options.front().binds; !binds.empty())
+    m_options.listener.warn("no plan meets the goal. The closest is bound by " + binds);
+  return result;
+}
+
+TrainingResult Session::plan(const TrainingRequest& request) {
+  const PlanSettings& settings = request.settings;
+  if (settings.fit) return {.fitted = app::fitted_constants<system::Frameworks>(request, *this)};
+  app::Plans plans(*this);
+  TrainingResult result{plans.workload_of(settings)};
+  const std::vector<system::Machine> machines = plans.machines_of(settings);
+  const system::Training job = app::job_of(request, *machines.front().device);
+  const system::FrameworkConstants constants =
+      app::constants_for<system::Frameworks>(settings).of(job.framework);
+  result.choice =
+      search_training(plans.costs, result.workload, job, machines, request.goal, constants);
+  app::keep_top(result.choice.options, settings);
+  const auto& [best, prediction] = result.choice.options.front();
+  if (!prediction.fits)
+    m_options.listener.warn(fmt::format("no layout fits: the closest needs {:.1f} GiB of {:g}",
+                                        prediction.memory.total_bytes() * 0x1p-30,
+                                        best.machine.device->memory_gb));
+  for (const std::string& advice : result.choice.advice) m_options.listener.note(advice);
+  if (request.part == TrainingRequest::Part::scaling)
+    result.scaling = scaling_of(plans.costs, result.workload, best, constants);
+  return result;
+}
+
+}  // namespace gemmcast

@@ -1,0 +1,111 @@
+#include <fmt/format.h>
+
+#include "app/plans.hpp"
+#include "gemmcast/core/text.hpp"
+#include "text.hpp"
+
+namespace gemmcast::cli {
+namespace {
+
+std::string plans_text(const Records& plans) {
+  return app::render(Format::table, app::records_of(app::shown_plans(plans)));
+}
+
+std::string figure(const Record& plan, std::string_view column) {
+  return short_number(plan.number(column).value_or(0));
+}
+
+std::string parts_line(const Record& plan, std::string_view label, std::string_view unit) {
+  std::vector<std::string> parts;
+  double total = 0;
+  for (const auto& [name, value] :
+       app::parts_of(plan, fmt::format("pred_{}_", label), "_" + to_lower(unit))) {
+    parts.push_back(fmt::format("{} {}", name,
+                                value < 100 ? fmt::format("{:.2g}", value) : short_number(value)));
+    total += value;
+  }
+  return line(label, fmt::format("{} {}: {}", short_number(total), unit, fmt::join(parts, ", ")));
+}
+
+std::string first_plan_lines(const Record& plan) {
+  std::string text =
+      parts_line(plan, "step", "ms") + parts_line(plan, "memory", "GiB") +
+      line("basis", plan.text("basis") + ", of the kernels that take most of the time");
+  if (!plan.text("estimated").empty())
+    text += line("estimate", "no measurement checks " + plan.text("estimated"));
+  return text;
+}
+
+}  // namespace
+
+std::string text_of(const ServingRequest& request, const ServingResult& result) {
+  constexpr std::size_t kFrontPoints = 6;
+  const Records plans = app::records_of(request, result);
+  if (request.part == ServingRequest::Part::front) return plans_text(plans);
+  const Record& first = plans.front();
+  const auto& [serving, prediction, replicas, binds] = result.choice.options.front();
+  std::string text = fmt::format(
+      "{} in {}, {:g} tokens in and {:g} out, {}\n\n{}\nThe first plan{}\n",
+      printable(result.workload.name), first.text("weights"), serving.input_tokens,
+      serving.output_tokens, serving.engine ? to_string(*serving.engine) : "a typical engine",
+      plans_text(plans), binds.empty() ? "" : " is bound by " + binds);
+  text += line("TPOT", fmt::format("{} ms, 90% interval {}", figure(first, "pred_tpot_ms"),
+                                   range_text(prediction.tpot_interval_ms.low,
+                                              prediction.tpot_interval_ms.high)));
+  if (prediction.ttft_p99_ms)
+    text += line("99th centile",
+                 fmt::format("TTFT {} ms, TPOT {} ms", figure(first, "pred_ttft_p99_ms"),
+                             figure(first, "pred_tpot_p99_ms")));
+  text +=
+      line("throughput",
+           fmt::format("{} tokens/s on {:g} GPUs in all; prefill takes {:.0f}% of the time",
+                       short_number(static_cast<double>(replicas) * prediction.output_tokens_per_s),
+                       result.choice.options.front().total_gpus(), 100 * prediction.prefill_share));
+  text += first_plan_lines(first);
+  if (prediction.fits) text += line("start", first.text("launch"));
+
+  const auto& front = result.choice.front;
+  Records shown;
+  for (std::size_t at = 0; at < front.size(); at += 1 + front.size() / kFrontPoints)
+    shown.push_back(
+        app::record_of(front[at], &result.workload)
+            .add("split", app::split_text(app::record_of(front[at], &result.workload))));
+  if (front.size() < 2) return text;
+  return text + "\nThe front, in part: --show front has it all\n" +
+         brief_table(shown, {{"device", "device"},
+                             {"gpus", "GPUs"},
+                             {"split", "split"},
+                             {"pred_batch", "batch"},
+                             {"pred_user_tokens_per_s", "tokens/s/user"},
+                             {"pred_gpu_tokens_per_s", "tokens/s/GPU"}});
+}
+
+std::string text_of(const TrainingRequest& request, const TrainingResult& result) {
+  const Records plans = app::records_of(request, result);
+  if (request.part != TrainingRequest::Part::plans) return plans_text(plans);
+  const Record& first = plans.front();
+  const auto& [training, prediction] = result.choice.options.front();
+  std::string text =
+      fmt::format("{} in {}, {} sequences of {} tokens in a step\n\n{}\nThe first plan\n",
+                  printable(result.workload.name), to_string(training.dtype), training.global_batch,
+                  training.sequence, plans_text(plans));
+  text += line("step time", fmt::format("{} ms, 90% interval {}", figure(first, "pred_step_ms"),
+                                        range_text(prediction.step_interval_ms.low,
+                                                   prediction.step_interval_ms.high)));
+  text += first_plan_lines(first);
+  if (prediction.is_close)
+    text += line("close", prediction.fits
+                              ? "it may not fit: the memory is within a tenth of the board's"
+                              : "it may yet fit: the memory is within a tenth of the board's");
+  if (training.tokens)
+    text += line("whole run", fmt::format("{} days, {} GPU-hours", figure(first, "pred_days"),
+                                          figure(first, "pred_gpu_hours")));
+  if (first.number("best_limit_w"))
+    text += line("power limit",
+                 fmt::format("{} W saves {:.1f}% of the energy, for {:.1f}% more time",
+                             figure(first, "best_limit_w"), *first.number("best_limit_saving_pct"),
+                             *first.number("best_limit_slowdown_pct")));
+  return text;
+}
+
+}  // namespace gemmcast::cli

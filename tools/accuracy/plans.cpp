@@ -1,0 +1,152 @@
+#include "plans.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "gemmcast/forest/parallel.hpp"
+#include "learn/statistics.hpp"
+#include "runs.hpp"
+
+namespace gemmcast::accuracy {
+namespace {
+
+/// A run's prediction over its measurement, for each figure.
+struct Answer {
+  const Cells* row = nullptr;
+  std::array<std::optional<double>, 4> ratios{};
+  bool is_covered = false;
+};
+using Answers = std::vector<Answer>;
+
+/// Each of the groups is answered by constants that were fitted without it.
+template <typename Set>
+Answers held_out_by(const Runs<Set>& runs, const std::string& column, std::size_t most_folds) {
+  std::map<std::string, std::size_t> fold_of;
+  for (const Cells& row : runs.rows) fold_of[row.at(column)];
+  std::size_t groups = 0;
+  for (auto& [group, fold] : fold_of) fold = groups++ % most_folds;
+  Answers answers(runs.rows.size());
+  forest::parallel_for(
+      std::min(groups, most_folds), forest::available_threads(), [&](std::size_t fold) {
+        const auto is_tested = [&](std::size_t at) {
+          return fold_of.at(runs.rows[at].at(column)) == fold;
+        };
+        std::vector<system::Trial<Set>> kept;
+        for (std::size_t at = 0; at < runs.rows.size(); ++at) {
+          if (!is_tested(at)) kept.push_back(runs.trials[at]);
+        }
+        const auto sets = system::ConstantSets<Set>::fitted_to(kept);
+        for (std::size_t at = 0; at < runs.rows.size(); ++at) {
+          if (!is_tested(at)) continue;
+          const system::Trial<Set>& trial = runs.trials[at];
+          const auto predicted = trial.predict(sets.of(trial.software));
+          Answer& answer = answers[at] = {&runs.rows[at]};
+          for (std::size_t figure = 0; figure < predicted.size(); ++figure) {
+            if (predicted[figure] && trial.measured[figure])
+              answer.ratios[figure] = *predicted[figure] / *trial.measured[figure];
+          }
+          answer.is_covered =
+              std::abs(std::log(answer.ratios[0].value_or(1))) <= sets.of(trial.software).log_error;
+        }
+      });
+  return answers;
+}
+
+Answers only(Answers answers, const auto& is_kept) {
+  std::erase_if(answers, [&](const Answer& answer) { return !is_kept(*answer.row); });
+  return answers;
+}
+
+Answers of_sources(const Answers& answers, const std::set<std::string>& sources) {
+  return only(answers, [&](const Cells& row) { return sources.contains(row.at("source")); });
+}
+
+enum class Statistic : std::uint8_t { mean, median, coverage };
+
+std::string cell_for(const Answers& answers, std::size_t figure, Statistic statistic) {
+  std::vector<double> errors;
+  double total = 0;
+  for (const Answer& answer : answers) {
+    if (!answer.ratios[figure]) continue;
+    errors.push_back(std::abs(*answer.ratios[figure] - 1));
+    total += statistic == Statistic::mean ? errors.back() : answer.is_covered ? 1 : 0;
+  }
+  if (errors.empty()) return "";
+  return fmt::format("{:.1f}%", 100 * (statistic == Statistic::median
+                                           ? learn::quantile(errors, 0.5)
+                                           : total / static_cast<double>(errors.size())));
+}
+
+using Columns = std::vector<std::pair<std::size_t, Statistic>>;
+
+std::string plan_line(const std::string& test, const Answers& answers, const Columns& columns) {
+  std::string text = fmt::format("| {} | {} |", test, answers.size());
+  for (const auto& [figure, statistic] : columns)
+    text += " " + cell_for(answers, figure, statistic) + " |";
+  return text + "\n";
+}
+
+std::string lines_by_source(const Answers& answers, const Columns& columns) {
+  std::set<std::string> sources;
+  for (const Answer& answer : answers) sources.insert(answer.row->at("source"));
+  std::string text;
+  for (const std::string& source : sources)
+    text += plan_line("… `" + source + "`", of_sources(answers, {source}), columns);
+  return text;
+}
+
+template <typename Set>
+std::string table_of_constants(const Runs<Set>& runs) {
+  std::string text = "constant,value\n";
+  for (const auto& [name, value] : system::ConstantSets<Set>::fitted_to(runs.trials).values())
+    text += fmt::format("{},{:.4g}\n", name, value);
+  return text;
+}
+
+}  // namespace
+
+std::string test_serving(Bench& bench) {
+  using enum Statistic;
+  const auto runs = serving_runs(bench);
+  const Columns columns{{0, mean}, {0, median}, {0, coverage}, {1, median}, {2, median}, {3, mean}};
+  std::string text =
+      "| Test | Settings | TPOT, mean | TPOT, median | TPOT in its 90% interval | TTFT, median | "
+      "Throughput, median | Power, mean |\n|---|--:|--:|--:|--:|--:|--:|--:|\n";
+  for (const auto& [test, column, folds] :
+       {std::tuple<std::string, std::string, std::size_t>{"Models held out", "config", 5},
+        {"Each GPU left out", "device", 99},
+        {"Each lab left out", "source", 99}}) {
+    const Answers answers = held_out_by(runs, column, folds);
+    text += plan_line(test, answers, columns) + lines_by_source(answers, columns);
+    if (bench.is_quick()) break;
+  }
+  return text;
+}
+
+std::string test_training(Bench& bench) {
+  using enum Statistic;
+  const auto runs = training_runs(bench);
+  const Columns columns{{0, mean}, {0, median}, {0, coverage}, {1, median}};
+  std::string text =
+      "| Test | Settings | Tokens/s, mean | Tokens/s, median | In its 90% interval | Memory, "
+      "median |\n|---|--:|--:|--:|--:|--:|\n";
+  for (const auto& [test, column, folds] :
+       {std::tuple<std::string, std::string, std::size_t>{"Models held out", "config", 5},
+        {"Each lab left out", "source", 99}}) {
+    Answers answers = held_out_by(runs, column, folds);
+    for (Answer& answer : answers) {
+      if (answer.row->at("pipeline") != "1") answer.ratios[1].reset();
+    }
+    text += plan_line(test, answers, columns) + lines_by_source(answers, columns) +
+            plan_line("… dense models on healthy clusters",
+                      of_sources(answers, {"mosaic", "megatron-sc21", "torchtitan"}), columns);
+    if (bench.is_quick()) break;
+  }
+  return text;
+}
+
+std::string fit_engines_table(Bench& bench) { return table_of_constants(serving_runs(bench)); }
+std::string fit_frameworks_table(Bench& bench) { return table_of_constants(training_runs(bench)); }
+
+}  // namespace gemmcast::accuracy
