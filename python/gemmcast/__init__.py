@@ -3,7 +3,17 @@
 >>> gemmcast.predict(4096, 4096, 4096, device="h100-sxm", dtype="bf16").runtime_ms
 """
 
-from ._commands import Candidate, NetworkResult, Row, Rows, compare, network, tune
+from ._commands import (
+    Candidate,
+    NetworkResult,
+    Row,
+    Rows,
+    compare,
+    network,
+    plan_serving,
+    plan_training,
+    tune,
+)
 from ._core import InputError, OperationError, __version__
 from ._model import Model, calibrate, load, train
 from ._predict import Prediction, Predictions, predict
@@ -26,6 +36,8 @@ __all__ = [
     "load",
     "measure",
     "network",
+    "plan_serving",
+    "plan_training",
     "predict",
     "train",
     "tune",

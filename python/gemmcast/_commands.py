@@ -1,4 +1,4 @@
-"""`tune`, `network` and `compare`. Their options and columns are the command line's."""
+"""The commands that answer in rows. Their options and columns are the command line's."""
 
 from __future__ import annotations
 
@@ -138,3 +138,27 @@ def compare(
     """A shape, a network or an `op=` on several devices. `price` maps each to USD an hour."""
     asked = subject if isinstance(subject, tuple) else _subject(subject)
     return _rows(Row, "compare", model, options | {"SUBJECT": asked, "device": device})
+
+
+def plan_serving(
+    config: Workload | None = None,
+    *,
+    device: str | Sequence[Path] | None = None,
+    model: Model | Path | None = None,
+    **options: object,
+) -> Rows[Row]:
+    """Ways to serve a language model, best first; or with `input=`, a row for each of a file's."""
+    subject = None if config is None else _subject(config)
+    return _rows(Row, "plan serving", model, options | {"config": subject, "device": device})
+
+
+def plan_training(
+    config: Workload | None = None,
+    *,
+    device: str | Sequence[Path] | None = None,
+    model: Model | Path | None = None,
+    **options: object,
+) -> Rows[Row]:
+    """Ways to train a language model, best first; or with `input=`, a row for each of a file's."""
+    subject = None if config is None else _subject(config)
+    return _rows(Row, "plan training", model, options | {"config": subject, "device": device})

@@ -36,10 +36,21 @@ Records answer(Session& session, const Request& request) {
     return records_of(*asked, session.tune(*asked));
   if (const auto* asked = std::get_if<NetworkRequest>(&request))
     return records_of(*asked, session.network(*asked));
-  if (const auto* asked = std::get_if<ServingRequest>(&request))
-    return records_of(*asked, session.plan(*asked));
-  if (const auto* asked = std::get_if<TrainingRequest>(&request))
-    return records_of(*asked, session.plan(*asked));
+  const auto plan = [&](const auto& asked) {
+    if (!asked.settings.input) return records_of(asked, session.plan(asked));
+    Table table;
+    const auto keep = [&](Row row) {
+      for (Cell& cell : row) {
+        if (const auto* carried = std::get_if<Verbatim>(&cell)) cell = cell_of(carried->text);
+      }
+      table.rows.push_back(std::move(row));
+    };
+    session.plan({*asked.settings.input}, asked,
+                 {[&](const auto& columns) { table.columns = columns; }, keep});
+    return records_of(table);
+  };
+  if (const auto* asked = std::get_if<ServingRequest>(&request)) return plan(*asked);
+  if (const auto* asked = std::get_if<TrainingRequest>(&request)) return plan(*asked);
   return records_of(session.compare(std::get<CompareRequest>(request)));
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "gemmcast/core/text.hpp"
 #include "plans.hpp"
 
 namespace gemmcast::app {
@@ -132,6 +133,13 @@ report::Section plan_section(const Records& plans, const Records& curve) {
        parts_chart("Memory of the fullest GPU", "Memory (GiB)",
                    parts_of(first, "pred_memory_", "_gib"))},
       {shown_plans(plans, "Plans")}};
+  const std::string figure = serves ? "pred_tpot" : "pred_step";
+  if (const auto low_ms = first.number(figure + "_lo_ms"),
+      high_ms = first.number(figure + "_hi_ms");
+      low_ms && high_ms)
+    section.note =
+        fmt::format("The first plan's time for each {} has a 90% interval of {} to {} ms. ",
+                    serves ? "token" : "step", short_number(*low_ms), short_number(*high_ms));
   for (const auto& [column, label] :
        {std::pair{"bound_by", "No plan meets the goal. The first is bound by"},
         {"advice", "Advice:"},

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "app/plans.hpp"
 #include "app/records.hpp"
 #include "app/support.hpp"
 #include "app/values.hpp"
@@ -24,6 +25,7 @@ struct Route {
   std::vector<std::string> own_fields;
 
   [[nodiscard]] bool takes_a_shape() const { return std::ranges::count(own_fields, "m") > 0; }
+  [[nodiscard]] bool is_a_plan() const { return command.starts_with("plan"); }
 };
 
 const std::vector<Route>& routes() {
@@ -33,6 +35,8 @@ const std::vector<Route>& routes() {
                                       {"advise", "tune", {"m", "n", "k"}},
                                       {"network", "network", {"network"}},
                                       {"compare", "compare", {"network"}},
+                                      {"serving", "plan serving", {}},
+                                      {"training", "plan training", {}},
                                       {"devices", "devices", {}},
                                       {"networks", "devices", {}}};
   return all;
@@ -85,10 +89,16 @@ app::Records names_for(const Route& route, const Session& session) {
   return records;
 }
 
+/// The value of `rows`, and any members that follow it.
 std::string rows_for(const Route& route, Session& session, const Fields& fields) {
   app::Form form(route.command);
   fill(form, route, fields);
   if (route.command == "devices") return app::render(Format::json, names_for(route, session));
+  if (route.is_a_plan()) {
+    app::Records rows;
+    const std::string section = to_json(app::plan_section(session, form.request, &rows));
+    return fmt::format(R"({},"section":{})", app::render(Format::json, rows), section);
+  }
   if (route.name != "charts") return app::render(Format::json, app::answer(session, form.request));
   const Query query = session.predict(std::get<PredictRequest>(form.request)).front().query;
   const std::string axis = fields.contains("axis") ? fields.at("axis") : "m";
@@ -112,7 +122,8 @@ std::string field_to_blame(const Route& route, Session& session, const Fields& f
   if (fields.contains("op")) return "";
   Fields tried = route.takes_a_shape()
                      ? Fields{{"m", "64"}, {"n", "64"}, {"k", "64"}, {"device", "h100-sxm"}}
-                     : Fields{{"network", "resnet18"}, {"device", "h100-sxm"}};
+                 : route.is_a_plan() ? Fields{{"config", "llama_3.1_8b"}, {"device", "h100-sxm"}}
+                                     : Fields{{"network", "resnet18"}, {"device", "h100-sxm"}};
   std::string first_failure;
   for (const std::string& name : fields_of(route)) {
     if (!fields.contains(name) && tried.erase(name) == 0) continue;

@@ -17,13 +17,14 @@ void gemmcast::http::serve(const Session& /*session*/, const ServeRequest& /*req
 #include <csignal>
 
 #include "api.hpp"
+#include "connections.hpp"
 #include "gemmcast/core/text.hpp"
 #include "gemmcast/report/page.hpp"
 
 namespace gemmcast::http {
 namespace {
 
-constexpr std::size_t kMostRequestBytes = 8192;
+constexpr std::size_t kMostHeaderBytes = 16384;
 
 /// A page elsewhere can point its own name at this machine, but cannot change the name that it
 /// sends.
@@ -47,11 +48,15 @@ std::optional<Objection> objection_to(const httplib::Request& request) {
     return {{403, "pages of other sites may not use the API"}};
   std::size_t bytes = request.target.size();
   for (const auto& [name, value] : request.headers) bytes += name.size() + value.size();
-  if (bytes > 2 * kMostRequestBytes) return {{431, "the headers are too large"}};
-  if (request.has_header("Transfer-Encoding") ||
-      parse_number(request.get_header_value("Content-Length")) > 0.0)
-    return {{413, "a request may have no body"}};
-  if (request.method != "GET" && request.method != "HEAD") return {{405, "only GET is served"}};
+  if (bytes > kMostHeaderBytes) return {{431, "the headers are too large"}};
+  const bool takes_body = request.method == "POST" &&
+                          (request.path == "/api/serving" || request.path == "/api/training");
+  if (request.has_header("Transfer-Encoding") || request.has_header("Content-Encoding") ||
+      parse_number(request.get_header_value("Content-Length")) >
+          (takes_body ? double{BoundedServer::kMostBodyBytes} : 0))
+    return {{413, takes_body ? "a config may have up to 1 MiB" : "this request may have no body"}};
+  if (request.method != "GET" && request.method != "HEAD" && !takes_body)
+    return {{405, "only GET is served here"}};
   return std::nullopt;
 }
 
@@ -73,10 +78,7 @@ void serve(const Session& session, const ServeRequest& asked,
   if (asked.port > 65535) throw InputError("--port must be from 0 to 65535");
   const std::string page = report::explorer_html();
 
-  httplib::Server server;
-  server.set_payload_max_length(kMostRequestBytes);
-  // The body of a refused request is never read, so its connection cannot serve another.
-  server.set_keep_alive_max_count(1);
+  BoundedServer server;
   // The library's own choice, SO_REUSEPORT, would let two servers share the port in silence.
   server.set_socket_options([](socket_t socket) {
     const int yes = 1;
@@ -89,12 +91,15 @@ void serve(const Session& session, const ServeRequest& asked,
   server.Get("/", [&](const httplib::Request&, httplib::Response& response) {
     response.set_content(page, "text/html; charset=utf-8");
   });
-  server.Get("/api/([a-z]{1,20})",
-             [&](const httplib::Request& request, httplib::Response& response) {
-               const ApiReply reply = answer_request(session, request.matches[1], request.params);
-               response.status = reply.status;
-               response.set_content(reply.json, "application/json");
-             });
+  const auto answer = [&](const httplib::Request& request, httplib::Response& response) {
+    httplib::Params fields = request.params;
+    if (!request.body.empty()) fields.emplace("config", request.body);
+    const ApiReply reply = answer_request(session, request.matches[1], fields);
+    response.status = reply.status;
+    response.set_content(reply.json, "application/json");
+  };
+  server.Get("/api/([a-z]{1,20})", answer);
+  server.Post("/api/([a-z]{1,20})", answer);
 
   const int port = asked.port == 0 ? server.bind_to_any_port("127.0.0.1")
                    : server.bind_to_port("127.0.0.1", asked.port) ? asked.port
@@ -103,6 +108,7 @@ void serve(const Session& session, const ServeRequest& asked,
     throw OperationError(fmt::format(
         "cannot listen on port {}, which may be in use: choose another --port, or 0 for any",
         asked.port));
+  server.lengthen_queue();
   std::signal(SIGPIPE, SIG_IGN);
   tell(fmt::format("http://127.0.0.1:{}/", port));
   if (!server.listen_after_bind()) throw OperationError("the server stopped accepting connections");

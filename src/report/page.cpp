@@ -45,19 +45,6 @@ std::string table_json(const Table& table) {
                      json_list(rows, [](const Row& row) { return json_list(row, cell_json); }));
 }
 
-std::string section_json(Section section) {
-  std::erase_if(section.charts, [](const Chart& chart) {
-    return std::ranges::all_of(chart.series, [](const Series& series) {
-      return series.points.empty() || series.style == Series::Style::guide;
-    });
-  });
-  std::erase_if(section.tables, [](const Table& table) { return table.rows.empty(); });
-  return fmt::format(R"({{"title":{},"note":{},"charts":{},"tables":{}}})",
-                     json_text(section.title), json_text(section.note),
-                     json_list(section.charts, [](const Chart& chart) { return to_json(chart); }),
-                     json_list(section.tables, table_json));
-}
-
 /// Users' text reaches a page only as JSON, and the scripts set it as text. Vega compiles the
 /// charts' expressions, which hold none of it.
 std::string page(std::string_view body, std::string_view script) {
@@ -105,11 +92,25 @@ std::string to_json(const Chart& chart) {
       json_list(chart.series, series));
 }
 
+std::string to_json(Section section) {
+  std::erase_if(section.charts, [](const Chart& chart) {
+    return std::ranges::all_of(chart.series, [](const Series& series) {
+      return series.points.empty() || series.style == Series::Style::guide;
+    });
+  });
+  std::erase_if(section.tables, [](const Table& table) { return table.rows.empty(); });
+  return fmt::format(R"({{"title":{},"note":{},"charts":{},"tables":{}}})",
+                     json_text(section.title), json_text(section.note),
+                     json_list(section.charts, [](const Chart& chart) { return to_json(chart); }),
+                     json_list(section.tables, table_json));
+}
+
 std::string report_html(const std::string& title, const std::vector<Section>& sections) {
   return page(
       fmt::format(
           R"(<main id="report"></main><script type="application/json" id="data">{{"title":{},"sections":{}}}</script>)",
-          json_text(title), json_list(sections, section_json)),
+          json_text(title),
+          json_list(sections, [](const Section& section) { return to_json(section); })),
       embedded::report_js());
 }
 

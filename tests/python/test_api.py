@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import socket
 from urllib.parse import urlencode, urlsplit
 
 import pytest
@@ -96,3 +97,29 @@ def test_other_hosts_bodies_and_large_requests_are_refused(get, port):
 
 def test_a_port_in_use_is_an_error(port, gemmcast):
     assert "in use" in gemmcast(f"serve --port {port}", status=1, timeout=60).stderr
+
+
+def test_plans_take_a_config_as_the_body(get, ask):
+    fields = {"config": "llama-3.1-8b", "device": "l40s", "tpot": 40}
+    assert get("serving", fields)["rows"] == ask(
+        "plan serving llama-3.1-8b --device l40s --tpot 40"
+    )
+    config = {"model_type": "gpt2", "n_layer": 2, "n_embd": 256, "n_head": 4, "vocab_size": 1000}
+    reply = get("training", {"device": "l40s"}, method="POST", body=json.dumps(config))
+    assert reply["rows"][0]["pred_fits"] and reply["section"]["charts"]
+    assert get("serving", fields | {"tensor": 3}, status=400)["field"] == "tensor"
+    get("serving", status=413, method="POST", headers={"Content-Length": "2000000"})
+
+
+def test_stalled_clients_and_endless_headers_do_not_stop_the_others(get, port):
+    stalled = [socket.create_connection(("127.0.0.1", port), timeout=60) for _ in range(40)]
+    for connection in stalled:
+        connection.sendall(b"GET /api/devices HTTP/1.1\r\nX-Slow: ")
+    assert get("devices")["rows"]
+    with pytest.raises(ConnectionError):
+        for _ in range(200):
+            stalled[0].sendall(b"x" * 2**20)
+    for connection in stalled[1:]:
+        assert connection.recv(100).startswith(b"HTTP/1.1 400")
+    for connection in stalled:
+        connection.close()

@@ -2,15 +2,42 @@
 
 import csv
 import gzip
-from pathlib import Path
 
 import pytest
+from conftest import SHARED, needs_shared
 
-SHARED = Path(__file__).resolve().parents[3] / "shared"
-pytestmark = pytest.mark.skipif(not SHARED.is_dir(), reason="there is no ../shared")
+pytestmark = needs_shared
 
 # By file: the number of rows, then cells of the rows that are numbered.
 FACTS = {
+    "vllm-bench/gemma-31b_overloaded.json": (
+        1,
+        {0: "requests=1000 tpot_ms=127.17 output_tokens_per_s=380.66 rate=None"},
+    ),
+    "vllm-bench/llama-8b_appended_results.json": (
+        12,
+        {0: "tpot_ms=8.5647 output_tokens_per_s=120.81"},
+    ),
+    "vllm-bench/h200_nemotron_console.txt": (
+        1,
+        {0: "concurrency=1024 output_tokens_per_s=15828.3 ttft_ms=4490.58"},
+    ),
+    "vllm-bench/a100_qwen2-7b_one_request_console.txt": (
+        1,
+        {0: "concurrency=1 input_tokens=1024 tpot_ms=11.75"},
+    ),
+    "sglang-bench/a100_x8_llama-70b_console.txt": (
+        1,
+        {0: "engine=sglang requests=80 output_tokens=510.06 tpot_ms=26.09"},
+    ),
+    "sglang-bench/b200_x8_qwen3-235b_console.txt": (
+        1,
+        {0: "concurrency=1 input_tokens=610.1 ttft_ms=99.03"},
+    ),
+    "sglang-bench/qwen2.5-3b_infinity.jsonl": (
+        1,
+        {0: "concurrency=8 output_tokens_per_s=1418.54 tpot_ms=5.2025"},
+    ),
     "gpperf/results.csv.gz": (16128, {}),
     "gpperf/execution_times_all.csv": (141, {0: "m=512 tile_m=8 runtime_ms=6.56141"}),
     "gpperf/power_usage_results_all.csv": (195, {0: "tile_m=1 x_process_power_w=32.038"}),

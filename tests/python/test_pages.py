@@ -232,3 +232,37 @@ def test_the_explorer_shows_other_operations(page, serve, photograph, view, size
     photograph(view)
     page.locator(f"#{view} [name={size}]").fill("-1")
     expect(page.locator("#trouble")).to_contain_text(size)
+
+
+@pytest.mark.parametrize(
+    ("view", "chart"),
+    [("serving", "Speed for each user against each GPU"), ("training", "Scaling at this batch")],
+)
+def test_the_explorer_plans_a_pasted_config(page, serve, photograph, view, chart):
+    page.goto(f"{serve()}?view={view}")
+    expect(page.locator("h3", has_text=chart)).to_be_visible()
+    expect(page.locator("h3", has_text="Memory of the fullest GPU")).to_be_visible()
+    photograph(view)
+    first_plan = page.locator("#results tr").nth(1)
+    before = first_plan.inner_text()
+    config = {
+        "model_type": "llama",
+        "num_hidden_layers": 4,
+        "hidden_size": 1024,
+        "num_attention_heads": 8,
+        "intermediate_size": 4096,
+        "vocab_size": 32000,
+        "_name_or_path": HOSTILE * 300,
+    }
+    page.locator(f"#{view} [name=pasted]").fill(json.dumps(config, indent=2))
+    expect(first_plan).not_to_have_text(before, use_inner_text=True)
+    page.locator(f"#{view} [name=pasted]").fill("{" + HOSTILE)
+    expect(page.locator(f"#{view} [name=pasted]")).to_have_attribute("aria-invalid", "true")
+
+
+def test_a_report_draws_plans_fresh_or_saved(report, gemmcast, tmp_path):
+    assert "Where a decoding step goes" in report("llama-3.1-8b", "--device", "l40s")
+    (tmp_path / "plans.csv").write_text(
+        gemmcast("plan training llama-3.1-8b --device h200 --show scaling --format csv").stdout
+    )
+    assert {"Scaling at this batch", "Memory of the fullest GPU"} <= set(report("plans.csv"))

@@ -96,6 +96,65 @@ std::string lines_by_source(const Answers& answers, const Columns& columns) {
   return text;
 }
 
+/// Nothing is fitted to these epochs. Each is set against its run at the highest limit.
+std::string power_limit_lines(const Bench& bench) {
+  struct Epoch {
+    double time_s, power_w;
+  };
+  const std::map<std::string, std::pair<std::string, std::optional<std::int64_t>>> networks{
+      {"imagenet", {"resnet50", {}}},
+      {"squad", {"bert_base", 384}},
+      {"sentiment140", {"bert_base", 128}}};
+  std::map<std::tuple<std::string, std::string, std::int64_t>, std::map<double, Epoch>> series;
+  TableReader table(bench.folder() + "/labs/zeus-power-limits.csv.gz", {"epoch_s"});
+  const auto text = [&](std::string_view name) {
+    return std::string(table.text(table.column(name)));
+  };
+  const auto number = [&](std::string_view name) {
+    return table.number(table.column(name)).value();
+  };
+  while (table.next()) {
+    if (networks.contains(text("dataset")))
+      series[{text("device"), text("dataset"), std::llround(number("batch"))}]
+            [number("power_limit_w")] = {number("epoch_s"), number("power_w")};
+  }
+  Session session;
+  std::map<std::string, Answers> by_test;
+  for (const auto& [key, epochs] : series) {
+    const auto& [device, dataset, batch] = key;
+    for (const Dtype dtype : {Dtype::fp32, Dtype::tf32}) {
+      if (!session.device(device)->peak_tflops(dtype)) continue;
+      NetworkRequest request{networks.at(dataset).first,
+                             device,
+                             {.mode = system::Mode::train,
+                              .dtype = dtype,
+                              .batches = {batch},
+                              .sequence = networks.at(dataset).second}};
+      for (const auto& [limit_w, epoch] : epochs)
+        request.settings.power_limits.push_back({limit_w});
+      const std::vector<NetworkRun> runs = session.network(request).runs;
+      const auto ratios_of = [&, &all = epochs](const NetworkRun& run) {
+        const Epoch& epoch = all.at(run.run.power_limit_w.value());
+        return Epoch{run.prediction.step_ms / epoch.time_s,
+                     run.prediction.power_w.value() / epoch.power_w};
+      };
+      const Epoch highest = ratios_of(runs.back());
+      for (const NetworkRun& run : std::span(runs).first(runs.size() - 1)) {
+        const Answer answer{
+            nullptr,
+            {ratios_of(run).time_s / highest.time_s, ratios_of(run).power_w / highest.power_w}};
+        by_test[fmt::format("… `{}`, as {}", device, to_string(dtype))].push_back(answer);
+        if (dtype == Dtype::fp32) by_test["All four GPUs, as fp32"].push_back(answer);
+      }
+    }
+  }
+  std::string lines =
+      "\n| Under a power limit | Epochs | Slowdown, mean | Power, mean |\n|---|--:|--:|--:|\n";
+  for (const auto& [test, answers] : by_test)
+    lines += plan_line(test, answers, {{0, Statistic::mean}, {1, Statistic::mean}});
+  return lines;
+}
+
 template <typename Set>
 std::string table_of_constants(const Runs<Set>& runs) {
   std::string text = "constant,value\n";
@@ -114,9 +173,9 @@ std::string test_serving(Bench& bench) {
       "| Test | Settings | TPOT, mean | TPOT, median | TPOT in its 90% interval | TTFT, median | "
       "Throughput, median | Power, mean |\n|---|--:|--:|--:|--:|--:|--:|--:|\n";
   for (const auto& [test, column, folds] :
-       {std::tuple<std::string, std::string, std::size_t>{"Models held out", "config", 5},
-        {"Each GPU left out", "device", 99},
-        {"Each lab left out", "source", 99}}) {
+       {std::tuple<std::string, std::string, std::size_t>{"Serving, models held out", "config", 5},
+        {"Serving, each GPU left out", "device", 99},
+        {"Serving, each lab left out", "source", 99}}) {
     const Answers answers = held_out_by(runs, column, folds);
     text += plan_line(test, answers, columns) + lines_by_source(answers, columns);
     if (bench.is_quick()) break;
@@ -132,8 +191,8 @@ std::string test_training(Bench& bench) {
       "| Test | Settings | Tokens/s, mean | Tokens/s, median | In its 90% interval | Memory, "
       "median |\n|---|--:|--:|--:|--:|--:|\n";
   for (const auto& [test, column, folds] :
-       {std::tuple<std::string, std::string, std::size_t>{"Models held out", "config", 5},
-        {"Each lab left out", "source", 99}}) {
+       {std::tuple<std::string, std::string, std::size_t>{"Training, models held out", "config", 5},
+        {"Training, each lab left out", "source", 99}}) {
     Answers answers = held_out_by(runs, column, folds);
     for (Answer& answer : answers) {
       if (answer.row->at("pipeline") != "1") answer.ratios[1].reset();
@@ -143,7 +202,7 @@ std::string test_training(Bench& bench) {
                       of_sources(answers, {"mosaic", "megatron-sc21", "torchtitan"}), columns);
     if (bench.is_quick()) break;
   }
-  return text;
+  return text + power_limit_lines(bench);
 }
 
 std::string fit_engines_table(Bench& bench) { return table_of_constants(serving_runs(bench)); }

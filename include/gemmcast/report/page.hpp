@@ -52,6 +52,8 @@ struct Section {
 };
 
 std::string to_json(const Chart& chart);
+/// Without the charts and tables that are empty.
+std::string to_json(Section section);
 
 /// One file that needs nothing else. Charts with no points are left out.
 std::string report_html(const std::string& title, const std::vector<Section>& sections);

@@ -13,8 +13,8 @@ let view = "gemm";
 let latestRequest = 0;
 let draw = () => {};
 
-async function ask(route, fields = {}) {
-  const response = await fetch(`/api/${route}?${new URLSearchParams(fields)}`);
+async function ask(route, fields = {}, config = "") {
+  const response = await fetch(`/api/${route}?${new URLSearchParams(fields)}`, config ? { method: "POST", body: config } : {});
   const body = await response.json();
   if (!response.ok) throw Object.assign(new Error(body.error), { field: body.field });
   return body;
@@ -109,12 +109,21 @@ async function networkView(fields) {
   };
 }
 
-const VIEWS = { gemm: gemmView, attention: operationView, experts: operationView, collective: operationView, network: networkView };
+async function planView({ pasted, config, ...fields }) {
+  const { section } = await ask(view, pasted ? fields : { config, ...fields }, pasted);
+  return () => {
+    add(results, "p", "note wide", section.note);
+    section.tables.forEach((table) => addTable(results, table));
+    section.charts.forEach((chart) => addChart(results, chart));
+  };
+}
+
+const VIEWS = { gemm: gemmView, attention: operationView, experts: operationView, collective: operationView, network: networkView, serving: planView, training: planView };
 
 function showError(form, error) {
   each("form .error", (message) => message.remove());
   each("[aria-invalid]", (input) => input.removeAttribute("aria-invalid"));
-  const field = error && error.field ? form.elements.namedItem(error.field) : null;
+  const field = error && error.field ? form.elements.namedItem(error.field === "config" && form.elements.pasted.value ? "pasted" : error.field) : null;
   if (field) add(field.parentNode, "span", "error", error.message).setAttribute("role", "alert");
   if (field) field.setAttribute("aria-invalid", "true");
   trouble.textContent = error && !field ? error.message : "";
@@ -126,7 +135,8 @@ async function update() {
   each("form", (one) => one.toggleAttribute("hidden", one !== form));
   each("nav button", (button) => button.setAttribute("aria-pressed", button.dataset.view === view));
   const fields = Object.fromEntries([...new FormData(form)].filter(([, value]) => value.trim() !== ""));
-  history.replaceState(null, "", `?${new URLSearchParams({ view, ...fields })}`);
+  // A pasted config is too long for an address.
+  history.replaceState(null, "", `?${new URLSearchParams(Object.entries({ view, ...fields }).filter(([name]) => name !== "pasted"))}`);
   const request = ++latestRequest;
   try {
     const drawView = await VIEWS[view](fields);

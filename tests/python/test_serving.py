@@ -1,0 +1,219 @@
+"""`plan serving`."""
+
+import csv
+import io
+import json
+import shutil
+
+import pytest
+from conftest import ROOT, SHARED, needs_shared
+
+ONE = "--tensor 1 --pipeline 1"
+SPARSE = {
+    "model_type": "qwen3_moe", "num_hidden_layers": 24, "hidden_size": 2048, "vocab_size": 32000,
+    "num_attention_heads": 32, "num_key_value_heads": 4, "head_dim": 128, "intermediate_size": 6144,
+    "moe_intermediate_size": 768, "num_experts": 128, "num_experts_per_tok": 8,
+}  # fmt: skip
+
+
+@pytest.fixture
+def plan(ask):
+    return lambda words: ask(f"plan serving llama-3.1-8b --device h100-sxm {words}")[0]
+
+
+def test_one_request_streams_the_weights_once_a_token(plan):
+    one = plan(f"{ONE} --concurrency 1")
+    assert one["pred_memory_weights_gib"] == pytest.approx(2 * 8.03e9 / 2**30, rel=0.01)
+    streaming_ms = 2 * 7.5e9 / 3350e6
+    assert streaming_ms < one["pred_tpot_ms"] < 2 * streaming_ms
+    assert one["pred_tpot_lo_ms"] < one["pred_tpot_ms"] < one["pred_tpot_hi_ms"]
+    parts = [
+        one[f"pred_memory_{part}_gib"] for part in ("weights", "cache", "activations", "reserve")
+    ]
+    assert sum(parts) == pytest.approx(one["pred_memory_gib"], rel=1e-4)
+
+
+@pytest.mark.parametrize("concurrency", [1, 16, 128])
+def test_fp8_decodes_no_slower_and_throughput_follows_littles_law(plan, concurrency):
+    wide, narrow = (
+        plan(f"{ONE} --concurrency {concurrency} --weights {one}") for one in ("bf16", "fp8")
+    )
+    assert narrow["pred_tpot_ms"] <= wide["pred_tpot_ms"]
+    request_s = (wide["pred_ttft_ms"] + 255 * wide["pred_tpot_ms"]) / 1e3
+    assert wide["pred_output_tokens_per_s"] == pytest.approx(
+        concurrency * 256 / request_s, rel=0.01
+    )
+
+
+def test_the_cache_caps_the_batch_and_the_rest_queue(plan):
+    few, many = (plan(f"{ONE} --input-tokens 30000 --concurrency {count}") for count in (4, 400))
+    assert many["pred_batch"] == many["pred_cache_sequences"] < 20
+    assert many["pred_ttft_ms"] > 50 * few["pred_ttft_ms"]
+    narrow = plan(f"{ONE} --input-tokens 30000 --concurrency 400 --kv-dtype fp8")
+    assert narrow["pred_batch"] >= 2 * many["pred_batch"]
+
+
+def test_boards_without_nvlink_pay_for_tensor_parallelism(ask):
+    def exchange_ms(device):
+        words = (
+            f"plan serving llama-3.1-8b --device {device} --tensor 4 --pipeline 1 --concurrency 64"
+        )
+        return ask(words)[0]["pred_step_communication_ms"]
+
+    assert exchange_ms("rtx-4090") > 3 * exchange_ms("h100-sxm")
+
+
+def test_the_search_meets_its_goal_and_ranks_by_cost(ask):
+    plans = ask(
+        "plan serving llama-3.1-70b --device h100-sxm,b200 --tpot 30 --ttft 500 --rate 20 --price h100-sxm=2.5,b200=5"
+    )
+    costs = [one["pred_usd_per_million_tokens"] for one in plans]
+    assert len(plans) > 3 and costs == sorted(costs)
+    assert any(one["power_limit_w"] for one in plans)
+    for one in plans:
+        assert one["pred_tpot_ms"] <= 30 and one["pred_ttft_ms"] <= 500 and one["pred_fits"]
+        assert one["pred_ttft_p99_ms"] >= one["pred_ttft_ms"]
+        assert one["replicas"] * one["pred_output_tokens_per_s"] == pytest.approx(
+            20 * 256, rel=0.01
+        )
+
+
+def test_the_front_trades_speed_for_throughput(ask):
+    front = ask("plan serving llama-3.1-8b --device l40s --show front")
+    users, gpus = (
+        [one[f"pred_{whose}_tokens_per_s"] for one in front] for whose in ("user", "gpu")
+    )
+    assert len(front) > 4 and users == sorted(users, reverse=True) and gpus == sorted(gpus)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("llama-3.1-8b --tpot 0.5", "time per output token"),
+        ("llama-3.1-8b --ttft 1", "time to first token"),
+        ("llama-3.1-405b --gpus 2", "memory"),
+    ],
+)
+def test_a_goal_out_of_reach_names_what_binds(gemmcast, words, cause):
+    result = gemmcast(f"plan serving {words} --device h100-sxm --format json")
+    assert f"bound by {cause}" in result.stderr
+    assert not json.loads(result.stdout)[0]["meets_goal"]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--tensor 3", "32 attention heads"),
+        ("--expert 2", "no experts"),
+        ("--pipeline 64", "32 layers"),
+        ("--rate 1 --concurrency 1", "either"),
+        ("--prefix-hit-rate 2", "hit rate"),
+    ],
+)
+def test_an_impossible_plan_is_refused_with_its_reason(gemmcast, words, cause):
+    assert (
+        cause in gemmcast(f"plan serving llama-3.1-8b --device h100-sxm {words}", status=2).stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "figure"),
+    [("--prefix-hit-rate 0.8", "ttft"), ("--draft-tokens 3", "tpot"), ("--disaggregated", "tpot")],
+)
+def test_unmeasured_features_help_and_are_called_estimates(plan, words, figure):
+    load = f"{ONE} --input-tokens 4000 --concurrency 32"
+    plain, helped = plan(load), plan(f"{load} {words}")
+    assert helped[f"pred_{figure}_ms"] < plain[f"pred_{figure}_ms"]
+    assert helped["estimated"] and not plain["estimated"]
+
+
+@pytest.mark.parametrize(
+    ("engine", "flags"),
+    [
+        (
+            "vllm",
+            "--tensor-parallel-size 2 --data-parallel-size 4 --enable-expert-parallel --max-num-seqs 16",
+        ),
+        (
+            "sglang",
+            "--tp-size 8 --enable-dp-attention --dp-size 4 --ep-size 8 --max-running-requests 64",
+        ),
+        ("trtllm", "--tp_size 8 --ep_size 8 --max_batch_size 16"),
+    ],
+)
+def test_launch_flags_are_each_engines_own(ask, tmp_path, engine, flags):
+    (tmp_path / "config.json").write_text(json.dumps(SPARSE))
+    split = "--tensor 2 --pipeline 1 --attention-data 4 --expert 8 --concurrency 64"
+    assert (
+        flags
+        in ask(f"plan serving config.json --device h200 --engine {engine} {split}")[0]["launch"]
+    )
+
+
+def test_a_table_gets_a_row_for_each_and_its_measurements_are_not_read(gemmcast, tmp_path):
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "runs/sparse.json").write_text(json.dumps(SPARSE))
+    (tmp_path / "runs/plans.csv").write_text(
+        "config,device,tensor,concurrency,engine_version,tpot_ms\n"
+        "sparse.json,h200,,8,9.9,1\nsparse.json,h200,,8,,1000\nllama-3.1-8b,h200,3,8,,\nllama-3.1-405b,l4,1,1,,\n"
+    )
+    result = gemmcast("plan serving --input runs/plans.csv --format csv")
+    first, second, impossible, large = csv.DictReader(io.StringIO(result.stdout))
+    assert (
+        first["pred_tpot_ms"] == second["pred_tpot_ms"] != "" and first["engine_version"] == "9.9"
+    )
+    assert impossible["pred_tpot_ms"] == "" and "plans.csv:4" in result.stderr
+    assert large["pred_fits"] == "false" and float(large["pred_tpot_ms"]) > 0
+
+
+def test_a_servers_benchmark_is_imported_compared_and_fitted(gemmcast, ask, tmp_path):
+    shutil.copy(ROOT / "tests/data/formats/server-bench", tmp_path / "console.txt")
+    shutil.copy(ROOT / "tests/data/server-bench.jsonl", tmp_path / "lines.jsonl")
+    closed, opened = ask("import lines.jsonl")
+    assert (closed["engine"], closed["tensor"], closed["concurrency"], closed["input_tokens"]) == (
+        "sglang",
+        2,
+        4,
+        500,
+    )
+    assert (opened["rate"], opened["concurrency"], opened["tpot_ms"]) == (2, None, 8)
+    assert "--config" in gemmcast("compare console.txt --device a100", status=2).stderr
+
+    def error(words=""):
+        row = ask(f"compare console.txt --device h200 --config llama-3.1-8b {words}")[0]
+        assert (row["benchmark"], row["measured"]) == ("tpot_ms", 9.5)
+        return abs(row["expected"] / row["measured"] - 1)
+
+    (tmp_path / "mine.csv").write_text(
+        gemmcast("plan serving llama-3.1-8b --device h200 --fit console.txt").stdout
+    )
+    assert error("--constants mine.csv") < error() / 2
+
+
+def test_python_and_the_command_agree(package, ask, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(SPARSE))
+    plans = package.plan_serving(
+        SPARSE, device=["l40s", "h200"], tpot_ms=20, price={"l40s": 1, "h200": 4}
+    )
+    best = ask("plan serving config.json --device l40s,h200 --tpot 20 --price l40s=1,h200=4")[0]
+    assert (plans[0].device, plans[0].tpot_ms) == (
+        best["device"],
+        pytest.approx(best["pred_tpot_ms"]),
+    )
+    (tmp_path / "plans.csv").write_text("config,device\nconfig.json,h200\n")
+    assert package.plan_serving(input=tmp_path / "plans.csv")[0].fits
+
+
+@needs_shared
+def test_every_public_config_is_read(ask, tmp_path):
+    configs = sorted((SHARED / "data/llm/configs").glob("*.json"))
+    (tmp_path / "all.csv").write_text(
+        "config,device\n" + "".join(f"{one},h100-sxm\n" for one in configs)
+    )
+    plans = {
+        one.stem: plan
+        for one, plan in zip(configs, ask("plan serving --input all.csv"), strict=True)
+    }
+    assert len(plans) == 126
+    assert [name for name, plan in plans.items() if not plan["pred_tpot_ms"]] == []
+    assert plans["gpt-oss-120b"]["pred_fits"] and not plans["deepseek-v3"]["pred_fits"]

@@ -1,0 +1,136 @@
+"""`plan training`."""
+
+import json
+
+import pytest
+
+GIB = 2**30
+PARAMETERS = 8.03e9
+DATA = "--tensor 1 --pipeline 1 --context 1"
+
+
+@pytest.fixture
+def plan(ask):
+    return lambda words: ask(f"plan training llama-3.1-8b --device h100-sxm {words}")[0]
+
+
+@pytest.mark.parametrize(
+    ("shard", "bytes_each"),
+    [
+        ("none", (2, 2, 12)),
+        ("optimizer", (2, 2, 1.5)),
+        ("gradients", (2, 0.25, 1.5)),
+        ("full", (0.25, 0.25, 1.5)),
+    ],
+)
+def test_each_stage_of_zero_shards_its_part(plan, shard, bytes_each):
+    one = plan(f"{DATA} --gpus 8 --shard {shard}")
+    held = [
+        one[f"pred_memory_{part}_gib"] * GIB / PARAMETERS
+        for part in ("weights", "gradients", "optimizer")
+    ]
+    assert held == pytest.approx(bytes_each, rel=0.01)
+    assert one["pred_fits"] == (shard != "none")
+
+
+def test_recomputation_trades_time_for_memory(plan):
+    plans = [
+        plan(f"{DATA} --gpus 8 --shard full --sequence 8192 --recompute {kind}")
+        for kind in ("none", "selective", "full")
+    ]
+    kept, times = (
+        [one[column] for one in plans] for column in ("pred_memory_activations_gib", "pred_step_ms")
+    )
+    assert kept[0] > kept[1] > 5 * kept[2]
+    assert times[0] < times[1] < times[2] < 1.4 * times[0]
+
+
+def test_adapters_fit_where_the_whole_model_does_not(ask):
+    def memory_gib(words):
+        return ask(
+            f"plan training llama-3.1-8b --device rtx-4090 --gpus 1 {DATA} --recompute full {words}"
+        )[0]["pred_memory_gib"]
+
+    assert (
+        memory_gib("")
+        > 100
+        > 24
+        > memory_gib("--lora-rank 8")
+        > memory_gib("--lora-rank 8 --weights int4") + 8
+    )
+
+
+def test_a_pipelines_bubble_shrinks_with_interleaving_and_more_microbatches(plan):
+    def idle_share(words):
+        one = plan(f"--gpus 4 --tensor 1 --pipeline 4 --context 1 {words}")
+        return one["pred_step_idle_ms"] / one["pred_step_ms"]
+
+    short = idle_share("--global-batch 4")
+    assert short == pytest.approx(3 / 7, rel=0.1)
+    assert idle_share("--global-batch 4 --virtual-stages 4") < short
+    assert idle_share("--global-batch 64") < short / 2
+
+
+def test_a_slow_network_shows_only_across_nodes(plan):
+    def step_ms(gpus, gbps):
+        return plan(f"{DATA} --gpus {gpus} --shard full --network-gbps {gbps}")["pred_step_ms"]
+
+    assert step_ms(8, 100) == step_ms(8, 3200)
+    assert step_ms(16, 100) > 2 * step_ms(16, 3200)
+
+
+def test_the_whole_runs_figures_follow_from_the_step(plan):
+    one = plan("--gpus 8 --sequence 8192 --tokens 1e10 --price h100-sxm=2")
+    assert one["pred_fits"] and 0.3 < one["pred_mfu"] < 0.65
+    assert one["pred_step_lo_ms"] < one["pred_step_ms"] < one["pred_step_hi_ms"]
+    hours = 8 * 1e10 / one["pred_tokens_per_s"] / 3600
+    figures = [one[f"pred_{name}"] for name in ("gpu_hours", "days", "usd", "mwh")]
+    assert figures == pytest.approx(
+        [hours, hours / 192, 2 * hours, hours * one["pred_gpu_power_w"] / 1e6], rel=1e-4
+    )
+    assert (
+        one["best_limit_w"] < 700
+        and one["best_limit_slowdown_pct"] <= 5
+        and one["best_limit_saving_pct"] > 0
+    )
+
+
+def test_a_deadline_gives_the_fewest_gpus_that_meet_it(plan):
+    job = "--tokens 1e12 --sequence 4096 --global-batch 1024"
+    found = plan(f"{job} --days 30")
+    assert found["pred_days"] <= 30 < plan(f"{job} --gpus {found['gpus'] // 2}")["pred_days"]
+
+
+def test_when_nothing_fits_the_advice_does(gemmcast, plan):
+    result = gemmcast("plan training llama-3.1-8b --device h100-sxm --gpus 1 --format json")
+    assert not json.loads(result.stdout)[0]["pred_fits"]
+    changes = [
+        line.split(": ")[1].split(" would fit")[0]
+        for line in result.stderr.splitlines()
+        if "would fit" in line
+    ]
+    assert len(changes) >= 2
+    for change in changes:
+        assert plan(change if "--gpus" in change else f"--gpus 1 {change}")["pred_fits"]
+
+
+def test_a_table_takes_defaults_and_an_unknown_framework(ask, gemmcast, package, tmp_path):
+    (tmp_path / "runs.csv").write_text(
+        "config,device,gpus,tensor,shard,framework,global_batch,tokens_per_s\n"
+        "llama-3.1-8b,a100,8,,full,home-made,8,9000\nllama-3.1-8b,a100,8,,full,,8,9000\nllama-3.1-8b,a100,8,3,,,8,\n"
+    )
+    unknown, typical, impossible = ask("plan training --input runs.csv")
+    assert unknown["pred_tokens_per_s"] == typical["pred_tokens_per_s"] > 9000
+    assert impossible["pred_tokens_per_s"] is None
+    best = package.plan_training(
+        "llama-3.1-8b",
+        device="a100",
+        gpus=8,
+        tensor=1,
+        pipeline=1,
+        context=1,
+        shard="full",
+        global_batch=8,
+    )[0]
+    assert best.tokens_per_s == pytest.approx(typical["pred_tokens_per_s"])
+    assert "runs.csv:4" in gemmcast("plan training --fit runs.csv", status=2).stderr
