@@ -31,6 +31,17 @@ void use(const Model& model, const Query& query) {
     throw std::logic_error("a prediction is not a number");
 }
 
+void use(const std::vector<Trace>& traces) {
+  const Model physics;
+  Predictor predictor(physics);
+  for (const Trace& one : traces) {
+    remarks_on(one, trace::summarise(one));
+    trace::judge(predictor, one);
+    if (std::isnan(trace::forecast(predictor, one, {catalogue().find("v100").device}).kernel_ms))
+      throw std::logic_error("a forecast is not a number");
+  }
+}
+
 void run_table(const std::string& bytes) {
   const ReadOptions options{.defaults = {.device = catalogue().find("l4").device}};
   const auto table = importers::ForeignFile(TextSource::of_bytes("fuzz", bytes))
@@ -88,12 +99,13 @@ void run_importer(std::string_view name, const std::string& bytes) {
   importers::ImportOptions options{.device = catalogue().find("l4").device};
   if (bytes.size() % 4 == 0) options.from = "0.5";
   if (bytes.size() % 2 == 0) options.interval_s = 1;
-  importers::ForeignFile(TextSource::of_bytes("fuzz", bytes), name)
-      .read(catalogue(), options, [](const Row& row) {
-        const std::string line = csv_line(row);
-        if (line.find('\x1b') != std::string::npos || line.starts_with('='))
-          throw std::logic_error("text did not stay text");
-      });
+  importers::ForeignFile file(TextSource::of_bytes("fuzz", bytes), name);
+  if (file.is_trace()) return use(file.read_traces(catalogue(), options));
+  file.read(catalogue(), options, [](const Row& row) {
+    const std::string line = csv_line(row);
+    if (line.find('\x1b') != std::string::npos || line.starts_with('='))
+      throw std::logic_error("text did not stay text");
+  });
 }
 
 }  // namespace

@@ -32,7 +32,7 @@ install_packages() {
 
 install_libraries() {
   install_packages zlib1g-dev libcli11-dev libfmt-dev nlohmann-json3-dev libeigen3-dev libhwy-dev libpugixml-dev \
-    libcpp-httplib-dev libhowardhinnant-date-dev libjs-vega pkgconf libopenblas0-pthread "$@"
+    rapidjson-dev libsqlite3-dev libcpp-httplib-dev libhowardhinnant-date-dev libjs-vega pkgconf libopenblas0-pthread "$@"
 }
 
 install_build_packages() {

@@ -20,7 +20,8 @@ endfunction()
 
 gemmcast_module(core LIBRARIES ${gemmcast_fmt})
 gemmcast_module(data USES core LIBRARIES ${gemmcast_fmt} ZLIB::ZLIB HEADERS nlohmann_json::nlohmann_json)
-gemmcast_module(importers USES data LIBRARIES ${gemmcast_fmt} ${gemmcast_pugixml} HEADERS date::date)
+gemmcast_module(importers FOLDERS importers importers/trace USES data
+                LIBRARIES ${gemmcast_fmt} ${gemmcast_pugixml} SQLite::SQLite3 HEADERS "date::date;gemmcast_rapidjson")
 gemmcast_module(physics USES core)
 gemmcast_module(forest LIBRARIES hwy::hwy Threads::Threads)
 # Learning finds the families through their registry, and a stored model is refitted, so these link as one.
@@ -33,6 +34,7 @@ gemmcast_module(tune USES model LIBRARIES ${gemmcast_fmt})
 
 gemmcast_module(workload USES data LIBRARIES ${gemmcast_fmt})
 gemmcast_module(system USES workload model LIBRARIES ${gemmcast_fmt} HEADERS Eigen3::Eigen)
+gemmcast_module(trace USES system tune importers LIBRARIES ${gemmcast_fmt})
 gemmcast_module(report USES model LIBRARIES ${gemmcast_fmt})
 
 gemmcast_module(measure USES data LIBRARIES ${gemmcast_fmt})
@@ -46,7 +48,7 @@ else()
 endif()
 gemmcast_module(backends FOLDERS backends/local USES cpu cuda)
 
-gemmcast_module(app USES system tune importers report backends LIBRARIES ${gemmcast_fmt})
+gemmcast_module(app USES trace report backends LIBRARIES ${gemmcast_fmt})
 
 gemmcast_embed(gemmcast_data devices_csv "${PROJECT_SOURCE_DIR}/data/devices.csv")
 gemmcast_embed(gemmcast_data architectures_csv "${PROJECT_SOURCE_DIR}/data/architectures.csv")
@@ -69,6 +71,8 @@ target_compile_definitions(gemmcast_forest PRIVATE "HWY_DISABLED_TARGETS=(HWY_AV
 
 # Highway includes these files again for each instruction set.
 set_source_files_properties(forest/boosted_predict.cpp backends/cpu/blocked.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# In a file as large as a whole module, GCC stops inlining the parser's steps.
+set_source_files_properties(importers/trace/pytorch_json.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(GEMMCAST_SANITIZE)
   # Otherwise the register blocks stay in memory, and the probe of this CPU's peak reads 40 times too low.
   set_source_files_properties(backends/cpu/blocked.cpp PROPERTIES COMPILE_OPTIONS
@@ -102,6 +106,6 @@ else()
 endif()
 
 # These wait on kernels or on the other modules, and optimising them further would slow the first build.
-foreach(target gemmcast_measure gemmcast_cuda gemmcast_workload gemmcast_report gemmcast_app gemmcast)
+foreach(target gemmcast_measure gemmcast_cuda gemmcast_workload gemmcast_trace gemmcast_report gemmcast_app gemmcast)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()

@@ -12,6 +12,7 @@ from ._commands import (
     network,
     plan_serving,
     plan_training,
+    trace,
     tune,
 )
 from ._core import InputError, OperationError, __version__
@@ -39,6 +40,7 @@ __all__ = [
     "plan_serving",
     "plan_training",
     "predict",
+    "trace",
     "train",
     "tune",
 ]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 from ._fields import fields
 from ._model import Model, Path, model_of
+from ._profiles import Profile, path_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -162,3 +163,10 @@ def plan_training(
     """Ways to train a language model, best first; or with `input=`, a row for each of a file's."""
     subject = None if config is None else _subject(config)
     return _rows(Row, "plan training", model, options | {"config": subject, "device": device})
+
+
+def trace(
+    *traces: Path | Profile, model: Model | Path | None = None, **options: object
+) -> Rows[Row]:
+    """Files of PyTorch's profiler or Nsight Systems, or `torch.profiler.profile`s that have stopped."""
+    return _rows(Row, "trace", model, options | {"FILE": [path_of(one) for one in traces]})

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _core
 from ._fields import fields
+from ._profiles import Profile, path_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Path: TypeAlias = str | os.PathLike[str]
-Table: TypeAlias = "Path | pd.DataFrame"
+Table: TypeAlias = "Path | Profile | pd.DataFrame"
 
 
 class Model:
@@ -44,8 +45,8 @@ def _learn(
 ) -> Model:
     given: Sequence[Any] = rows if isinstance(rows, list | tuple) else [rows]
     tables = [
-        (os.fspath(table), None)
-        if isinstance(table, str | os.PathLike)
+        (path_of(table), None)
+        if isinstance(table, str | os.PathLike | Profile)
         else ("the frame", table.to_csv(index=False))
         for table in given
     ]

@@ -33,6 +33,8 @@ const std::vector<std::string> kRegimeNames{"burst", "sustained", "cold", "call"
 const Field kModel{"model", "MODEL", "A model file, built-in (default), or physics for no learning", {}, {}, value, false, true};
 const Field kWeights{"weights", "FORMAT", "fp8-block, int8, int4, mxfp4, fp8, fp4, or 16 bits (default: as the dtype, or as a config says)", "", {"bf16", "fp16", "fp8", "fp8-block", "fp4", "mxfp4", "int8", "int4"}};
 const Field kEngine{"engine", "ENGINE", "vllm, sglang or trtllm (default: any)", "", {"vllm", "sglang", "trtllm"}};
+const Field kPowerLimits{"power-limit", "WATTS,...", "For each GPU: 300,400, or 300:700:50, or 80% of the board's own", "w"};
+const Field kPrice{"price", "D=USD", "For one GPU and hour; may be repeated", "", {}, repeated};
 const Field kKeepIncorrect{"keep-incorrect", "", "Also take rows whose result was marked incorrect"};
 
 Field path(std::string name, std::string help, Field::Kind kind = value, bool is_required = false) {
@@ -98,7 +100,7 @@ void declare(Form& f, NetworkSettings& s) {
   add(f, s.weights, kWeights);
   add(f, s.weight_bits, {"weight-bits", "BITS", "8 or 4, for quantised weights", "", {"8", "4"}});
   add(f, s.optimizer, {"optimizer", "NAME", "adam, sgd or none", "", {"none", "sgd", "adam"}});
-  add(f, s.power_limits, {"power-limit", "WATTS,...", "For each GPU: 300,400, or 300:700:50, or 80% of the board's own", "w"});
+  add(f, s.power_limits, kPowerLimits);
   add(f, s.linpack_order, {"order", "N", "Of hpl (default: what fills the memory)"});
   add(f, s.gpus, {"gpus", "N,...", "Default 1"});
   add(f, s.links, {"link", "LINK", "pcie, pcie-dual, nvlink, nvswitch, network, or imported files"});
@@ -250,7 +252,7 @@ void declare(Form& f, CompareRequest& r) {
   declare(f, r.conditions);
   declare_operations(f, r.operation);
   add(f, r.config, path("config", "The model that a server's benchmark ran: a name or a config.json"));
-  add(f, r.hourly_usd, {"price", "D=USD", "For one GPU and hour; may be repeated", "", {}, repeated});
+  add(f, r.hourly_usd, kPrice);
   add(f, r.purchase_usd, {"purchase", "D=USD", "For one GPU; may be repeated", "", {}, repeated});
   add(f, r.usd_per_kwh, signed_number("electricity", "USD", "For a kWh, with --purchase"));
   add(f, r.years, {"years", "N", "Over which a purchase is spread (default 3)"});
@@ -261,12 +263,12 @@ const Field kObjective{"objective", "WHAT", "cost, gpus, energy or time", "", {"
 /// The fields so far are a table's columns too.
 void declare_after_columns(Form& f, PlanSettings& s) {
   add(f, s.weights, kWeights);
-  add(f, s.power_limits, {"power-limit", "WATTS,...", "For each GPU: 300,400, or 300:700:50, or 80% of the board's own", "w"});
+  add(f, s.power_limits, kPowerLimits);
   add(f, s.links, {"link", "LINK", "pcie, pcie-dual, nvlink, nvswitch, network, or imported files"});
   add(f, s.gpus_per_node, {"gpus-per-node", "N", "Default 8"});
   add(f, s.network_gbps, {"network-gbps", "GBIT_S", "Between nodes, for one node (default: the device's usual one)"});
   for (Field& field : f.fields) field.is_column = true;
-  add(f, s.hourly_usd, {"price", "D=USD", "For one GPU and hour; may be repeated", "", {}, repeated});
+  add(f, s.hourly_usd, kPrice);
   add(f, s.top, {"top", "N", "Plans to show (default 10)"});
   add(f, s.input, path("input", "Answer each row of this table, and search nothing; flags fill its gaps"));
   add(f, s.fit, path("fit", "Print the constants, fitted to these measured runs"));
@@ -338,6 +340,18 @@ void declare(Form& f, TrainingRequest& r) {
   add(f, r.part, {"show", "PART", "plans (default), or the best one's limits or scaling", "", {"plans", "limits", "scaling"}});
 }
 
+const Field kTargets{"on", "D,...", "Other GPUs, on which a trace's kernels are predicted"};
+
+void declare(Form& f, TraceRequest& r) {
+  add(f, r.paths, path("FILE", "Traces of PyTorch's profiler; SQLite exports or kernel summaries of Nsight Systems", operands, true));
+  add(f, r.device, {"device", "DEVICE", "For a file that does not name its GPU; host for a trace of the CPU"});
+  add(f, r.targets, kTargets);
+  add(f, r.power_limits, kPowerLimits);
+  add(f, r.hourly_usd, kPrice);
+  add(f, r.part, {"show", "PART", "summary (default); GEMMs and attention as operations; those that are slow; or all", "", {"summary", "operations", "slow", "all"}});
+  add(f, f.options.model, kModel);
+}
+
 void declare(Form& f, ReportRequest& r) {
   add(f, r.subjects, path("SUBJECT", "Files that gemmcast reads, a model, or a network", operands));
   add(f, f.output, path("output", "Default: standard output"));
@@ -346,6 +360,8 @@ void declare(Form& f, ReportRequest& r) {
   add(f, r.keeps_incorrect, kKeepIncorrect);
   declare(f, r.window);
   declare(f, r.settings);
+  add(f, r.targets, kTargets);
+  add(f, r.hourly_usd, kPrice);
 }
 
 void declare(Form& f, ServeRequest& r) {
@@ -379,7 +395,8 @@ const std::vector<Command>& all_commands() {
     {"compare", "Set devices side by side, or a benchmark beside what is expected", "llama-3.1-8b --device h100-sxm,l40s --batch 32 --price h100-sxm=2.5,l40s=0.9", CompareRequest{}},
     {"plan serving", "Find the GPUs, the split and the batch that serve a language model", "llama-3.1-70b --device h100-sxm,b200 --tpot 30 --rate 20 --price h100-sxm=2.5,b200=5", ServingRequest{}},
     {"plan training", "Find whether training fits, and its layout, time and cost", "llama-3.1-8b --device h100-sxm --gpus 8 --sequence 8192 --tokens 1e10", TrainingRequest{}},
-    {"report", "Draw measurements, logs, a model or a network on one HTML page", "results.csv --model my.model -o report.html", ReportRequest{}},
+    {"trace", "Read a profile: where the time goes, what is slow, and what another GPU would do", "trace.json.gz --on b200,mi300x", TraceRequest{}},
+    {"report", "Draw measurements, logs, traces, a model or a network on one HTML page", "results.csv --model my.model -o report.html", ReportRequest{}},
     {"serve", "Explore predictions in a browser on this machine", "--port 8080 --model my.model", ServeRequest{}},
     {"completion", "Print a shell's completion script", "bash > ~/.local/share/bash-completion/completions/gemmcast", CompletionRequest{}}};
   return commands;

@@ -36,6 +36,8 @@ Records answer(Session& session, const Request& request) {
     return records_of(*asked, session.tune(*asked));
   if (const auto* asked = std::get_if<NetworkRequest>(&request))
     return records_of(*asked, session.network(*asked));
+  if (const auto* asked = std::get_if<TraceRequest>(&request))
+    return records_of(*asked, session.trace(*asked));
   const auto plan = [&](const auto& asked) {
     if (!asked.settings.input) return records_of(asked, session.plan(asked));
     Table table;

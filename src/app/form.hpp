@@ -47,10 +47,10 @@ struct CompletionRequest {
   enum class Shell : std::uint8_t { bash, zsh, fish } shell = Shell::bash;
 };
 
-using Request =
-    std::variant<PredictRequest, DevicesRequest, TrainRequest, CalibrateRequest, EvaluateRequest,
-                 MeasureRequest, TuneRequest, ImportRequest, NetworkRequest, CompareRequest,
-                 ServingRequest, TrainingRequest, ReportRequest, ServeRequest, CompletionRequest>;
+using Request = std::variant<PredictRequest, DevicesRequest, TrainRequest, CalibrateRequest,
+                             EvaluateRequest, MeasureRequest, TuneRequest, ImportRequest,
+                             NetworkRequest, CompareRequest, ServingRequest, TrainingRequest,
+                             TraceRequest, ReportRequest, ServeRequest, CompletionRequest>;
 
 class Form {
  public:
@@ -77,7 +77,8 @@ class Form {
   std::vector<std::pair<std::string, std::string>> given;
 };
 
-/// The rows of a request that only asks: `predict`, `tune`, `network`, `compare` or a plan.
+/// The rows of a request that only asks: `predict`, `tune`, `network`, `compare`, `trace` or a
+/// plan.
 Records answer(Session& session, const Request& request);
 
 }  // namespace gemmcast::app

@@ -87,8 +87,8 @@ workload::Workload Networks::load(const std::string& name) const {
     const bool is_json =
         start.starts_with('{') || start.starts_with('/') || name.ends_with(".json");
     importers::ForeignFile file(std::move(source));
-    workload = is_json ? workload::parse_workload(file.name(), file.as_text())
-                       : workload_of_calls(file, m_session);
+    workload = is_json && !file.is_trace() ? workload::parse_workload(file.name(), file.as_text())
+                                           : workload_of_calls(file, m_session);
   }
   if (!workload)
     throw InputError(
@@ -134,6 +134,26 @@ std::vector<std::optional<double>> power_limits_w(const std::vector<PowerLimit>&
     limits_w.emplace_back(is_percent ? device.tdp_w * value / 100 : value);
   if (limits_w.empty()) limits_w.emplace_back();
   return limits_w;
+}
+
+std::vector<system::Machine> priced_and_limited(const std::vector<system::Machine>& plain,
+                                                const std::vector<PowerLimit>& limits,
+                                                const Prices& hourly_usd, Session& session) {
+  constexpr std::size_t kMostMachines = 32;
+  if (plain.size() * std::max<std::size_t>(1, limits.size()) > kMostMachines)
+    throw InputError(
+        fmt::format("the devices and --power-limit may give up to {} machines", kMostMachines));
+  std::vector<system::Machine> machines;
+  for (system::Machine machine : plain) {
+    for (const auto& [name, usd] : hourly_usd) {
+      const auto known = session.catalogue().find_known(name);
+      if ((known ? known : session.device(name))->name == machine.device->name)
+        machine.usd_per_gpu_hour = usd;
+    }
+    for (const std::optional<double>& limit_w : power_limits_w(limits, *machine.device))
+      machines.emplace_back(machine).power_limit_w = limit_w;
+  }
+  return machines;
 }
 
 std::vector<system::Run> Networks::runs(const workload::Workload& workload,

@@ -37,6 +37,11 @@ class Networks {
 std::vector<std::optional<double>> power_limits_w(const std::vector<PowerLimit>& limits,
                                                   const Device& device);
 
+/// Each machine with its price, at each limit.
+std::vector<system::Machine> priced_and_limited(const std::vector<system::Machine>& plain,
+                                                const std::vector<PowerLimit>& limits,
+                                                const Prices& hourly_usd, Session& session);
+
 /// Empty when the file is no benchmark's output.
 std::optional<std::vector<Expectation>> expectations_of(const std::string& path,
                                                         const CompareRequest& request,

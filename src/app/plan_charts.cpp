@@ -11,17 +11,6 @@ namespace {
 using report::Chart;
 using report::Series;
 
-Chart parts_chart(std::string title, std::string axis,
-                  const std::vector<std::pair<std::string, double>>& parts) {
-  Chart chart{
-      .title = std::move(title), .x = {std::move(axis)}, .series = {{}}, .kind = Chart::Kind::bars};
-  for (const auto& [name, value] : parts) {
-    chart.series[0].points.push_back({static_cast<double>(chart.labels.size()), value});
-    chart.labels.push_back(name);
-  }
-  return chart;
-}
-
 /// A line for each device, and the first plan as a dot.
 void add_curves(Chart& chart, const Record& first, const Records& curve, std::string_view x,
                 std::string_view y) {
@@ -41,6 +30,17 @@ void add_curves(Chart& chart, const Record& first, const Records& curve, std::st
 }
 
 }  // namespace
+
+Chart parts_chart(std::string title, std::string axis,
+                  const std::vector<std::pair<std::string, double>>& parts) {
+  Chart chart{
+      .title = std::move(title), .x = {std::move(axis)}, .series = {{}}, .kind = Chart::Kind::bars};
+  for (const auto& [name, value] : parts) {
+    chart.series[0].points.push_back({static_cast<double>(chart.labels.size()), value});
+    chart.labels.push_back(name);
+  }
+  return chart;
+}
 
 std::string split_text(const Record& plan) {
   std::vector<std::string> parts;

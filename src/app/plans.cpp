@@ -72,25 +72,11 @@ const system::Machine& Plans::machine_of(const std::string& name, const PlanSett
 }
 
 std::vector<system::Machine> Plans::machines_of(const PlanSettings& settings) {
-  constexpr std::size_t kMostMachines = 32;
   if (settings.devices.empty())
     throw InputError("--device is missing: 'gemmcast devices' lists them");
-  if (settings.devices.size() * std::max<std::size_t>(1, settings.power_limits.size()) >
-      kMostMachines)
-    throw InputError(
-        fmt::format("--device and --power-limit may give up to {} machines", kMostMachines));
   std::vector<system::Machine> machines;
-  for (const std::string& name : settings.devices) {
-    system::Machine machine = machine_of(name, settings);
-    for (const auto& [priced, usd] : settings.hourly_usd) {
-      if (machine_of(priced, settings).device->name == machine.device->name)
-        machine.usd_per_gpu_hour = usd;
-    }
-    for (const std::optional<double>& limit_w :
-         power_limits_w(settings.power_limits, *machine.device))
-      machines.emplace_back(machine).power_limit_w = limit_w;
-  }
-  return machines;
+  for (const std::string& name : settings.devices) machines.push_back(machine_of(name, settings));
+  return priced_and_limited(machines, settings.power_limits, settings.hourly_usd, m_session);
 }
 
 system::Machine Plans::only_machine(const PlanSettings& settings) {

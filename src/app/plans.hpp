@@ -65,6 +65,8 @@ std::string split_text(const Record& plan);
 /// The parts of a record's step or memory that are not nothing, by name.
 std::vector<std::pair<std::string, double>> parts_of(const Record& plan, std::string_view prefix,
                                                      std::string_view unit);
+report::Chart parts_chart(std::string title, std::string axis,
+                          const std::vector<std::pair<std::string, double>>& parts);
 /// The columns that a person is shown.
 Table shown_plans(Records plans, std::string name = "");
 

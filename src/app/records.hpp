@@ -59,6 +59,7 @@ Records layer_records(const NetworkRun& answer, std::size_t most);
 /// Of the first few GPUs.
 Records link_records(const system::Run& run);
 Records records_of(const CompareResult& result);
+Records records_of(const TraceRequest& request, const std::vector<TraceResult>& results);
 Records records_of(const ServingRequest& request, const ServingResult& result);
 Records records_of(const TrainingRequest& request, const TrainingResult& result);
 

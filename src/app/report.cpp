@@ -13,6 +13,7 @@
 #include "plans.hpp"
 #include "report_parts.hpp"
 #include "support.hpp"
+#include "traces.hpp"
 
 namespace gemmcast {
 namespace {
@@ -59,15 +60,24 @@ class ReportBuilder {
   }
 
   void add(const std::string& operand) {
-    if (operand != "-" && (!names_a_file(operand) || operand.ends_with(".json")) &&
-        (operand.ends_with(".json") ? open_table({operand}).kind() == importers::Kind::table
-                                    : workload::find_built_in(operand).has_value()))
+    if (!names_a_file(operand) && (operand.ends_with(".json") || workload::find_built_in(operand)))
       return add_network(operand);
     auto source = std::make_unique<TextSource>(operand);
     const std::string start(source->peek(4096).substr(0, 4096));
     importers::ForeignFile file(std::move(source));
     using enum importers::Kind;
-    if (file.kind() == power) {
+    if (file.is_trace()) {
+      const TraceRequest asked{{},
+                               m_request.device,
+                               m_request.targets,
+                               m_request.settings.power_limits,
+                               m_request.hourly_usd,
+                               TraceRequest::Part::all};
+      for (const TraceResult& result : analyse_trace(file, asked, m_session))
+        m_sections.push_back(trace_section(result));
+    } else if (file.kind() == table && trim(start).starts_with('{')) {
+      add_network(operand);
+    } else if (file.kind() == power) {
       m_sections.push_back(
           power_section(file, m_session.catalogue(), import_options(m_options, m_request.window)));
     } else if (file.kind() == table && start.find("elapsed_s") < start.find('\n')) {

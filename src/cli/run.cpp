@@ -133,6 +133,16 @@ class Runner {
   void operator()(const ServingRequest& request) { plan(request); }
   void operator()(const TrainingRequest& request) { plan(request); }
 
+  void operator()(const TraceRequest& request) {
+    const std::vector<TraceResult> results = m_session.trace(request);
+    if (is_for_a_person()) return print(text_of(request, results));
+    show(app::records_of(request, results), {"trace", "device", "dtype", "batch", "m", "n", "k",
+                                             "count", "runtime_ms", "pred_runtime_ms"});
+    for (const TraceResult& result : results) {
+      for (const std::string& remark : result.remarks) note(result.trace.file + ": " + remark);
+    }
+  }
+
   void operator()(const ReportRequest& request) {
     OutputFile output(checked_output());
     const auto [html, sections] = m_session.report(request);

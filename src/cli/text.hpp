@@ -24,6 +24,7 @@ std::string text_of(const TuneRequest& request, const TuneResult& result);
 std::string text_of(const NetworkRequest& request, const NetworkResult& result);
 std::string text_of(const ServingRequest& request, const ServingResult& result);
 std::string text_of(const TrainingRequest& request, const TrainingResult& result);
+std::string text_of(const TraceRequest& request, const std::vector<TraceResult>& results);
 std::string text_of(const CompareRequest& request, const CompareResult& result);
 
 }  // namespace gemmcast::cli

@@ -84,6 +84,11 @@ std::string json_object(const std::vector<std::string>& columns, const Row& row,
   return object.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 
+bool starts_json(std::string_view text) {
+  text = trim(text);
+  return text.starts_with('{') || (text.starts_with('[') && trim(text.substr(1)).starts_with('{'));
+}
+
 JsonValue parse_json(std::string text) {
   // Each value takes about a hundred bytes once parsed.
   if (std::ranges::count_if(text, [](char letter) {

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cmath>
 #include <cstring>
+#include <filesystem>
 #include <utility>
 
 #include "gemmcast/core/error.hpp"
@@ -28,6 +29,14 @@ void refuse_other_than_text(std::string_view bytes, const std::string& name) {
       bytes.starts_with("\x28\xB5\x2F\xFD"))
     throw InputError(
         fmt::format("{} is packed with bzip2, xz or zstd: unpack it, or use gzip", name));
+  if (bytes.starts_with("PAR1"))
+    throw InputError(
+        fmt::format("{} is a Parquet file: convert it, as with "
+                    "pandas.read_parquet(path).to_csv('rows.csv', index=False)",
+                    name));
+  if (bytes.starts_with("NVIDIA Tegra Profiler Report"))
+    throw InputError(fmt::format(
+        "{} is a report of Nsight Systems: convert it with nsys export --type sqlite", name));
   if (bytes.starts_with("GEMMCAST"))
     throw InputError(fmt::format("{} is a model file: pass it as --model", name));
 }
@@ -40,7 +49,7 @@ AssumedEncoding::AssumedEncoding(const std::optional<std::string>& name)
 AssumedEncoding::~AssumedEncoding() { assumed_encoding.swap(m_outer); }
 
 TextSource::TextSource(const std::string& path)
-    : m_name(path == "-" ? "standard input" : printable(path)) {
+    : m_name(path == "-" ? "standard input" : printable(path)), m_path(path == "-" ? "" : path) {
   m_file = {path == "-" ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rb"), gzclose};
   if (!m_file) throw InputError(fmt::format("cannot open {}: {}", m_name, std::strerror(errno)));
   start(read_bytes());
@@ -98,7 +107,7 @@ void TextSource::start(std::string bytes) {
     m_decoder = {decoder, iconv_close};
   }
   decode(bytes);
-  if (m_text.substr(0, 512).find('\0') != std::string::npos)
+  if (m_text.substr(0, 512).find('\0') != std::string::npos && !m_text.starts_with(kDatabaseMark))
     throw InputError(
         fmt::format("{} is a binary file, not text; for UTF-16 without a byte-order mark, pass "
                     "--encoding utf-16le",
@@ -138,6 +147,18 @@ std::string_view TextSource::peek(std::size_t bytes) {
     decode(more);
   }
   return std::string_view(m_text).substr(m_position);
+}
+
+std::string_view TextSource::take_chunk() {
+  refill();
+  return std::string_view(m_text).substr(std::exchange(m_position, m_text.size()));
+}
+
+std::string TextSource::plain_path() const {
+  std::error_code ignored;
+  return m_file && gzdirect(m_file.get()) == 1 && std::filesystem::is_regular_file(m_path, ignored)
+             ? std::filesystem::absolute(m_path).string()
+             : "";
 }
 
 std::string TextSource::read_rest() {

@@ -7,6 +7,7 @@
 
 #include "gemmcast/data/column_names.hpp"
 #include "gemmcast/data/device_file.hpp"
+#include "gemmcast/data/json_value.hpp"
 #include "reading.hpp"
 
 namespace gemmcast::importers {
@@ -14,12 +15,13 @@ namespace {
 
 const std::vector<FileFormat>& formats() {
   static const std::vector<FileFormat> all{
-      cutlass_csv_format(),  cutlass_console_format(),   gpperf_log_format(),
-      gpperf_table_format(), tunableop_results_format(), tunableop_untuned_format(),
-      amd_bench_format(),    cublaslt_log_format(),      smi_query_format(),
-      smi_dmon_format(),     device_query_format(),      smi_topology_format(),
-      p2p_test_format(),     nccl_tests_format(),        hpl_format(),
-      phoronix_format(),     server_bench_format()};
+      cutlass_csv_format(),   cutlass_console_format(),   gpperf_log_format(),
+      gpperf_table_format(),  tunableop_results_format(), tunableop_untuned_format(),
+      amd_bench_format(),     cublaslt_log_format(),      smi_query_format(),
+      smi_dmon_format(),      device_query_format(),      smi_topology_format(),
+      p2p_test_format(),      nccl_tests_format(),        hpl_format(),
+      phoronix_format(),      server_bench_format(),      pytorch_trace_format(),
+      nsight_export_format(), nsight_summary_format()};
   return all;
 }
 
@@ -58,11 +60,11 @@ bool is_own_header(std::string_view line) {
 /// The first line that tells decides. A log may begin with much else, so the look goes further if
 /// need be.
 const FileFormat* detect(TextSource& source) {
-  if (const std::string_view start = trim(source.peek(1U << 16U));
-      start.starts_with('{') || (start.starts_with('[') && trim(start.substr(1)).starts_with('{')))
-    return has(start, "\"total_output_tokens\"")
-               ? &*std::ranges::find(formats(), Kind::servers, &FileFormat::kind)
-               : nullptr;
+  const std::string_view start = trim(source.peek(1U << 18U));
+  for (const FileFormat& format : formats()) {
+    if (format.recognises_start != nullptr && format.recognises_start(start)) return &format;
+  }
+  if (starts_json(start)) return nullptr;
   std::size_t at = 0;
   for (const std::size_t bytes : {std::size_t{1} << 15U, std::size_t{1} << 23U}) {
     const std::string_view text = source.peek(bytes);
@@ -75,8 +77,9 @@ const FileFormat* detect(TextSource& source) {
       strip_colours(whole);
       const std::string_view line = trim(whole);
       if (line.empty()) continue;
-      const auto found = std::ranges::find_if(
-          formats(), [&](const FileFormat& format) { return format.recognises(line); });
+      const auto found = std::ranges::find_if(formats(), [&](const FileFormat& format) {
+        return format.recognises != nullptr && format.recognises(line);
+      });
       if (found != formats().end()) return &*found;
       if (is_own_header(line)) return nullptr;
     }
@@ -87,6 +90,20 @@ const FileFormat* detect(TextSource& source) {
       throw InputError(fmt::format("{} is {}", source.name(), what));
   }
   return nullptr;
+}
+
+/// Adds the file, and any line, to an error.
+void read_with_place(Reading& reading, const std::string& name,
+                     const std::function<void(Reading&)>& read) {
+  try {
+    read(reading);
+  } catch (const InputError& error) {
+    if (std::string_view(error.what()).starts_with(name + ":")) throw;
+    const std::int64_t line = reading.line_number();
+    throw InputError(
+        fmt::format("{}{}: {}", name, line > 0 ? fmt::format(":{}", line) : "", error.what()));
+  }
+  reading.finish();
 }
 
 }  // namespace
@@ -139,14 +156,27 @@ void ForeignFile::read(const Catalogue& catalogue, const ImportOptions& options,
   if (m_format == nullptr || !m_source)
     throw InputError(m_name + " is in none of the formats that can be imported");
   Reading reading(std::move(m_source), columns(), catalogue, options, take);
-  try {
-    m_format->read(reading);
-  } catch (const InputError& error) {
-    if (std::string_view(error.what()).starts_with(m_name + ":")) throw;
-    throw InputError(fmt::format("{}:{}: {}", m_name,
-                                 std::max<std::int64_t>(1, reading.line_number()), error.what()));
+  read_with_place(reading, m_name, m_format->read);
+}
+
+bool ForeignFile::is_trace() const {
+  return m_format != nullptr && m_format->read_traces != nullptr;
+}
+
+std::vector<Trace> ForeignFile::read_traces(const Catalogue& catalogue,
+                                            const ImportOptions& options) {
+  if (!is_trace()) {
+    throw InputError(
+        fmt::format("{} is {}, not a trace of PyTorch's profiler, nor an SQLite export or a kernel "
+                    "summary of Nsight Systems",
+                    m_name, m_source->peek(1).empty() ? "empty" : to_string(kind())));
   }
-  reading.finish();
+  const std::function<void(const Row&)> no_rows;
+  Reading reading(std::move(m_source), {}, catalogue, options, no_rows);
+  std::vector<Trace> traces;
+  read_with_place(reading, m_name, [&](Reading&) { traces = m_format->read_traces(reading); });
+  for (Trace& trace : traces) trace.file = m_name;
+  return traces;
 }
 
 std::unique_ptr<TableReader> ForeignFile::as_table(const std::vector<std::string_view>& required,

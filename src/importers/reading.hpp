@@ -27,6 +27,7 @@ class Reading {
   }
   /// Instead of lines.
   TableReader& table(const std::vector<std::string_view>& required);
+  TextSource& source() { return *m_source; }
   std::string whole_text() { return m_source->read_rest(); }
 
   /// Sets a cell of the row in hand.
@@ -77,6 +78,10 @@ struct FileFormat {
   bool (*recognises)(std::string_view line);
   /// Throws InputError, to which the file and line are added.
   void (*read)(Reading&);
+  /// The same for the start of a file that is not in lines, as it is written. Either may be null.
+  bool (*recognises_start)(std::string_view start) = nullptr;
+  /// Of a profiler's trace.
+  std::vector<Trace> (*read_traces)(Reading&) = nullptr;
 };
 
 // One for each file of this folder.
@@ -97,6 +102,9 @@ FileFormat nccl_tests_format();
 FileFormat hpl_format();
 FileFormat phoronix_format();
 FileFormat server_bench_format();
+FileFormat pytorch_trace_format();
+FileFormat nsight_export_format();
+FileFormat nsight_summary_format();
 
 inline bool has(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;

@@ -116,8 +116,7 @@ void read_server_console(Reading& reading, std::string_view text) {
 void read_server_bench(Reading& reading) {
   const std::string whole = reading.whole_text();
   const std::string_view text = trim(whole);
-  if (!text.starts_with('{') && !(text.starts_with('[') && text.ends_with(']')))
-    return read_server_console(reading, text);
+  if (!starts_json(text)) return read_server_console(reading, text);
   if (!until(text, "\n").ends_with('}')) return read_server_json(reading, parse_json(whole));
   for (const std::string_view line : split(text, '\n')) {
     if (!trim(line).empty()) read_server_json(reading, parse_json(std::string(line)));
@@ -128,12 +127,16 @@ void read_server_bench(Reading& reading) {
 
 FileFormat server_bench_format() {
   return {
-      "server-bench", Kind::servers,
+      "server-bench",
+      Kind::servers,
       "model device engine kv_dtype tensor pipeline expert input_tokens output_tokens concurrency "
       "rate requests ttft_ms tpot_ms output_tokens_per_s "
       "x_median_ttft_ms x_p99_ttft_ms x_p99_tpot_ms x_median_itl_ms x_duration_s x_offered_rate",
       [](std::string_view line) { return has(line, "= serving benchmark result ="); },
-      read_server_bench};
+      read_server_bench,
+      [](std::string_view start) {
+        return starts_json(start) && has(start, "\"total_output_tokens\"");
+      }};
 }
 
 }  // namespace gemmcast::importers

@@ -19,7 +19,8 @@ Gemm as_streamed(Gemm gemm) {
   return gemm;
 }
 
-/// The weakest basis that is needed to cover three quarters of the time.
+}  // namespace
+
 Basis prevailing(const std::array<double, 3>& time_ms) {
   const double most_ms = 0.75 * (time_ms[0] + time_ms[1] + time_ms[2]);
   return most_ms == 0                         ? Basis::specification
@@ -27,8 +28,6 @@ Basis prevailing(const std::array<double, 3>& time_ms) {
          : time_ms[0] + time_ms[1] >= most_ms ? Basis::extrapolated
                                               : Basis::specification;
 }
-
-}  // namespace
 
 ModelCosts::ModelCosts(Predictor& predictor, Run run, std::optional<ServingEngine> engine)
     : m_predictor(predictor), m_run(std::move(run)), m_engine(engine) {

@@ -14,6 +14,9 @@ struct Rates {
   /// Zero where power is unknown.
   double streaming_w = 0, idle_w = 0, limit_w = 0;
   bool is_cpu = false;
+
+  /// A GPU that waits for the host or its peers stays awake, and draws more than at rest.
+  [[nodiscard]] double waiting_w() const { return idle_w + 0.25 * (streaming_w - idle_w); }
 };
 
 /// Asks the operations' models about the tasks of runs on one device, once for each distinct task.
@@ -47,6 +50,9 @@ class ModelCosts {
   Rates m_rates;
   std::map<std::pair<std::array<std::int64_t, 7>, Task::Fused>, Asked> m_asked;
 };
+
+/// The weakest basis that is needed to cover three quarters of the time.
+Basis prevailing(const std::array<double, 3>& time_ms);
 
 /// Of all of a task's instances.
 double task_ms(const Task& task, const Rates& rates, const StackConstants& constants);

@@ -97,10 +97,9 @@ Timeline timeline_of(const Program& program, const Rates& rates, const Topology*
   timeline.idle_ms += std::max(0.0, done_share * cost.saturated_ms - timeline.total_ms());
   if (rates.limit_w == 0) return timeline;
 
-  // A GPU that waits for the host or its peers stays awake, and draws more than at rest.
   const double waiting_ms = std::max(0.0, timeline.total_ms() - program.jobs * timeline.compute_ms);
   const double energy_mj = done_share * cost.energy_mj + rates.idle_w * timeline.total_ms() +
-                           0.25 * (rates.streaming_w - rates.idle_w) * waiting_ms;
+                           (rates.waiting_w() - rates.idle_w) * waiting_ms;
   timeline.energy_j = std::min(energy_mj, rates.limit_w * timeline.total_ms()) * 1e-3;
   return timeline;
 }

@@ -55,7 +55,7 @@ def test_the_manuals_links_lead_somewhere():
 
 def test_every_command_has_an_example(gemmcast):
     commands = re.findall(r"^  (\w+) ", gemmcast("--help").stdout.split("Subcommands:")[1], re.M)
-    assert len(commands) == 14
+    assert len(commands) == 15
     commands.remove("plan")
     for command in [*commands, "plan serving", "plan training"]:
         assert f"Example:\n  gemmcast {command} " in gemmcast(f"{command} --help").stdout

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 from conftest import ROOT
 from playwright.sync_api import expect, sync_playwright
+from traces import Trace
 
 HOSTILE = "</script><img src=x onerror=window.hit=1>\"'&amp;<!--"
 expect.set_options(timeout=60_000)
@@ -266,3 +267,22 @@ def test_a_report_draws_plans_fresh_or_saved(report, gemmcast, tmp_path):
         gemmcast("plan training llama-3.1-8b --device h200 --show scaling --format csv").stdout
     )
     assert {"Scaling at this batch", "Memory of the fullest GPU"} <= set(report("plans.csv"))
+
+
+def test_a_report_of_a_trace_keeps_its_names_as_text(page, report, photograph, tmp_path):
+    trace = Trace()
+    for size in (512, 1024, 2048, 4097):
+        trace.linear(4096, size, size, 5 + size**2 / (2e4 if size % 2 else 7e4))
+    trace.attention(4096, 500)
+    trace.run(HOSTILE, 100, HOSTILE)
+    trace.save(tmp_path / "t.json")
+    titles = report("t.json", "--on", "b200,mi300x")
+    assert titles == [
+        "Where the time goes",
+        "Measured against predicted",
+        "On other GPUs",
+        "What is slow",
+        "All operations",
+    ]
+    assert HOSTILE[:40] in page.locator("main").inner_text()
+    photograph("report-trace")

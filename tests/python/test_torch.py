@@ -1,6 +1,7 @@
 """Tracing and timing PyTorch modules. `scripts/test --torch` runs these."""
 
 import importlib
+import math
 
 import pytest
 
@@ -83,3 +84,29 @@ def test_timed_attention_calibrates_this_machine(package, bridge, tmp_path):
     path.write_text("m,n,k\n")
     with pytest.raises(package.InputError, match="other columns"):
         bridge.measure_attention(path, shapes)
+
+
+def test_a_live_profile_is_read_judged_and_learnt_from(package):
+    layer = nn.TransformerEncoderLayer(256, 4, 1024, dropout=0, batch_first=True)
+    activities = [torch.profiler.ProfilerActivity.CPU]
+    with torch.profiler.profile(activities=activities, record_shapes=True) as profile:
+        for tokens in (64, 128, 256):
+            layer(torch.rand(2, tokens, 256)).sum().backward()
+    with pytest.raises(package.InputError, match="--device host"):
+        package.trace(profile)
+    (summary,) = package.trace(profile, device="host", on="h100-sxm")
+    assert 0 < summary.gemm_ms < summary.kernel_ms <= 1.001 * summary.span_ms
+    assert summary.attention_ms > 0 and summary["pred_kernel_ms"] < summary.kernel_ms
+    rows = package.trace(profile, device="host", show="operations")
+    forward = [row for row in rows if (row.m, row.n, row.k, row.layout) == (512, 1024, 256, "tn")]
+    assert [(row.bias, row.count, row.dtype) for row in forward] == [(1, 1, "fp32")]
+    assert {(row["keys"], row.heads, row.backward) for row in rows if row.op == "attention"} >= {
+        (128, 4, 0),
+        (128, 4, 1),
+    }
+
+    def error(**options):
+        judged = package.trace(profile, device="host", show="operations", **options)
+        return sum(abs(math.log(row["pred_runtime_ms"] / row["runtime_ms"])) for row in judged)
+
+    assert error(model=package.calibrate(profile, device="host")) < error()

@@ -15,6 +15,7 @@
 #include "operations.hpp"
 #include "plans.hpp"
 #include "sources.hpp"
+#include "traces.hpp"
 #include "tuning.hpp"
 
 namespace gemmcast::accuracy {
@@ -37,6 +38,7 @@ int run(std::span<char* const> words) {
       {"operations", test_operations},
       {"serving", test_serving},
       {"training", test_training},
+      {"traces", test_traces},
       {"engines.csv", fit_engines_table},
       {"frameworks.csv", fit_frameworks_table},
       {"attention.model", [](Bench& bench) { return built_in_bytes(all_attention(bench)); }},

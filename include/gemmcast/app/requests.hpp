@@ -221,6 +221,19 @@ struct TrainingRequest {
   Part part = Part::plans;
 };
 
+struct TraceRequest {
+  enum class Part : std::uint8_t { summary, operations, slow, all };
+
+  std::vector<std::string> paths{};
+  /// For a file that does not name its GPU.
+  std::optional<std::string> device{};
+  /// Other GPUs. With limits and no targets, the traced one is the target.
+  std::vector<std::string> targets{};
+  std::vector<PowerLimit> power_limits{};
+  Prices hourly_usd{};
+  Part part = Part::summary;
+};
+
 /// Seconds from a power log's start, or times as the log writes them.
 struct PowerWindow {
   std::optional<std::string> from{}, to{};
@@ -242,6 +255,9 @@ struct ReportRequest {
   bool keeps_incorrect = false;
   PowerWindow window{};
   NetworkSettings settings{};
+  /// For a trace, as in TraceRequest.
+  std::vector<std::string> targets{};
+  Prices hourly_usd{};
 };
 
 struct MeasureRequest {

@@ -5,6 +5,7 @@
 #include "gemmcast/app/requests.hpp"
 #include "gemmcast/measure/soak.hpp"
 #include "gemmcast/measure/sweep.hpp"
+#include "gemmcast/trace/analysis.hpp"
 #include "gemmcast/tune/advice.hpp"
 
 namespace gemmcast {
@@ -166,6 +167,17 @@ struct TrainingResult {
   /// Where it was asked for.
   std::vector<system::TrainingOption> scaling{};
   FittedConstants fitted{};
+};
+
+/// Of one GPU in one file.
+struct TraceResult {
+  /// Without its kernels, which can be millions.
+  Trace trace{};
+  gemmcast::trace::Summary summary{};
+  std::vector<std::string> remarks{};
+  /// Unless only the summary was asked for.
+  std::vector<gemmcast::trace::Judged> judged{};
+  std::vector<gemmcast::trace::Forecast> forecasts{};
 };
 
 struct Report {

@@ -56,6 +56,7 @@ class Session {
   /// These stream each row of the table with its prediction, and search nothing.
   void plan(const TableSource& table, const ServingRequest& request, const RowSink& sink);
   void plan(const TableSource& table, const TrainingRequest& request, const RowSink& sink);
+  std::vector<TraceResult> trace(const TraceRequest& request);
   void import_files(const ImportRequest& request, const RowSink& sink);
   Report report(const ReportRequest& request);
   /// Only a self-check uses the sink.

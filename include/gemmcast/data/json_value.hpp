@@ -26,6 +26,10 @@ struct JsonValue {
   }
 };
 
+/// Whether the text begins as an object or an array of them does. A log may begin with a bracket
+/// too.
+bool starts_json(std::string_view text);
+
 /// Allows comments, and Python's NaN and Infinity as null. Throws InputError.
 JsonValue parse_json(std::string text);
 

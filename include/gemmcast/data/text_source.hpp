@@ -28,6 +28,9 @@ class TextSource {
  public:
   static constexpr std::size_t kMostLineBytes = std::size_t{1} << 20U;
 
+  /// A file that starts so is the one binary kind that is let through.
+  static constexpr std::string_view kDatabaseMark = "SQLite format 3";
+
   /// Hears of every 128 MiB that a file yields. Set it before any is read.
   static inline void (*on_progress)(const std::string& name, double bytes) = nullptr;
 
@@ -43,10 +46,15 @@ class TextSource {
   /// At least `bytes` of what is still to be read, or all of it. Nothing is used up.
   std::string_view peek(std::size_t bytes);
 
+  /// Some of what is left, as it is, until the next call. Empty at the end.
+  std::string_view take_chunk();
+
   /// All that is left, with plain line endings. For files that are held whole: up to 64 MiB.
   std::string read_rest();
 
   [[nodiscard]] const std::string& name() const { return m_name; }
+  /// Empty unless it is an ordinary file that is not packed.
+  [[nodiscard]] std::string plain_path() const;
 
  private:
   std::string read_bytes();
@@ -54,7 +62,7 @@ class TextSource {
   void decode(const std::string& bytes);
   bool refill();
 
-  std::string m_name;
+  std::string m_name, m_path;
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> m_file{nullptr, nullptr};
   /// An iconv_t; null for UTF-8.
   std::unique_ptr<void, int (*)(void*)> m_decoder{nullptr, nullptr};

@@ -10,6 +10,7 @@
 #include "gemmcast/data/measurement_file.hpp"
 #include "gemmcast/data/table_writer.hpp"
 #include "gemmcast/data/text_source.hpp"
+#include "gemmcast/importers/trace.hpp"
 
 namespace gemmcast::importers {
 
@@ -63,6 +64,8 @@ class ForeignFile {
   [[nodiscard]] const std::string& name() const { return m_name; }
   [[nodiscard]] Kind kind() const;
   [[nodiscard]] std::string_view format_name() const;
+  /// A trace is also timings, of those of its operations that have shapes.
+  [[nodiscard]] bool is_trace() const;
   /// Empty for Kind::table.
   [[nodiscard]] std::vector<std::string> columns() const;
 
@@ -82,6 +85,9 @@ class ForeignFile {
   std::unique_ptr<TableReader> as_table_of_any(const std::vector<std::string_view>& columns,
                                                const Catalogue& catalogue,
                                                const ImportOptions& options);
+
+  /// One for each GPU or run. Throws InputError, saying what the file is, when it is no trace.
+  std::vector<Trace> read_traces(const Catalogue& catalogue, const ImportOptions& options);
 
   /// The text itself, for a JSON file.
   std::string as_text();

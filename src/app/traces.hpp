@@ -1,0 +1,21 @@
+#pragma once
+
+#include "gemmcast/app/session.hpp"
+#include "gemmcast/importers/import.hpp"
+#include "gemmcast/report/page.hpp"
+#include "records.hpp"
+
+namespace gemmcast::app {
+
+std::vector<TraceResult> analyse_trace(importers::ForeignFile& file, const TraceRequest& request,
+                                       Session& session);
+
+/// Its file, and its rank or GPU.
+std::string title_of(const Trace& trace);
+/// Where the time goes: the kernels by their work, and then the idle time.
+std::vector<std::pair<std::string, double>> parts_of(const trace::Summary& summary);
+/// The columns that a person is shown. For the summary, those are the forecasts'.
+Table shown_trace(const TraceResult& result, TraceRequest::Part part, std::string name = "");
+report::Section trace_section(const TraceResult& result);
+
+}  // namespace gemmcast::app

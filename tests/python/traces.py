@@ -1,0 +1,68 @@
+"""Writes small traces as PyTorch's profiler does."""
+
+import json
+
+H100 = {"id": 0, "name": "NVIDIA H100 80GB HBM3", "numSms": 132, "totalGlobalMem": 85e9}
+
+
+class Trace:
+    def __init__(self, gpu=H100):
+        self.events, self.gpu = [], gpu
+        self.host_us = self.gpu_us = 1.4e12
+
+    def event(self, category, name, start_us, duration_us, **arguments):
+        thread = 7 if category == "kernel" else 1
+        self.events.append(
+            {
+                "ph": "X",
+                "cat": category,
+                "name": name,
+                "pid": 1,
+                "tid": thread,
+                "ts": start_us,
+                "dur": duration_us,
+                "args": arguments,
+            }
+        )
+
+    def run(self, kernel, duration_us, operator=None, host_us=4, beside=False, **arguments):
+        correlation = len(self.events) + 10
+        if operator:
+            self.event("cpu_op", operator, self.host_us, 3, **arguments)
+        self.event("cuda_runtime", "cudaLaunchKernel", self.host_us + 1, 1, correlation=correlation)
+        start_us = max(self.gpu_us, self.host_us + 4)
+        self.event("kernel", kernel, start_us, duration_us, correlation=correlation, device=0)
+        self.host_us += host_us
+        if not beside:
+            self.gpu_us = start_us + duration_us
+
+    def linear(
+        self, m, n, k, duration_us, kernel="nvjet_tst_128x128", dtype="c10::BFloat16", **options
+    ):
+        shapes = {
+            "Input Dims": [[n], [m, k], [k, n]],
+            "Input Strides": [[1], [k, 1], [1, k]],
+            "Input type": [dtype] * 3,
+        }
+        self.run(kernel, duration_us, "aten::addmm", **shapes, **options)
+
+    def attention(self, tokens, duration_us):
+        shapes = {
+            "Input Dims": [[2, 32, tokens, 128]] + [[2, 8, tokens, 128]] * 2,
+            "Input type": ["c10::BFloat16"] * 3,
+            "Concrete Inputs": ["", "", "", "0.", "True"],
+        }
+        self.run(
+            "flash_fwd_kernel", duration_us, "aten::_scaled_dot_product_flash_attention", **shapes
+        )
+
+    def save(self, path):
+        # A profiler does not write its events in order.
+        path.write_text(
+            json.dumps(
+                {
+                    "deviceProperties": [self.gpu] if self.gpu else [],
+                    "traceEvents": self.events[::-1],
+                }
+            )
+        )
