@@ -31,7 +31,7 @@ install_packages() {
 }
 
 install_libraries() {
-  install_packages zlib1g-dev libcli11-dev libfmt-dev nlohmann-json3-dev libeigen3-dev libhwy-dev libpugixml-dev \
+  install_packages zlib1g-dev libcli11-dev libfmt-dev libeigen3-dev libhwy-dev libpugixml-dev \
     rapidjson-dev libsqlite3-dev libcpp-httplib-dev libhowardhinnant-date-dev libjs-vega pkgconf libopenblas0-pthread "$@"
 }
 

@@ -19,7 +19,7 @@ function(gemmcast_module name)
 endfunction()
 
 gemmcast_module(core LIBRARIES ${gemmcast_fmt})
-gemmcast_module(data USES core LIBRARIES ${gemmcast_fmt} ZLIB::ZLIB HEADERS nlohmann_json::nlohmann_json)
+gemmcast_module(data USES core LIBRARIES ${gemmcast_fmt} ZLIB::ZLIB HEADERS gemmcast_rapidjson)
 gemmcast_module(importers FOLDERS importers importers/trace USES data
                 LIBRARIES ${gemmcast_fmt} ${gemmcast_pugixml} SQLite::SQLite3 HEADERS "date::date;gemmcast_rapidjson")
 gemmcast_module(physics USES core)

@@ -107,7 +107,7 @@ TEST(TableWriter, KeepsTextAsTextAndUnknownAsEmpty) {
   EXPECT_EQ(written(Format::csv, table), "a,b,c,d,e\n'=1+2,-3,\"x,\"\"y\"\"?\",,007\n");
   EXPECT_EQ(
       written(Format::json, table),
-      "[\n  {\"a\":\"=1+2\",\"b\":-3,\"c\":\"x,\\\"y\\\"\\u001b\",\"d\":null,\"e\":\"007\"}\n]\n");
+      "[\n  {\"a\":\"=1+2\",\"b\":-3,\"c\":\"x,\\\"y\\\"\\u001B\",\"d\":null,\"e\":\"007\"}\n]\n");
   EXPECT_EQ(written(Format::table, table).find('\x1b'), std::string::npos);
 }
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, Unpack, over
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._core import InputError, has_field
+from ._core import InputError, has_field, usual_column
 from ._fields import fields
 from ._model import Model, Path, model_of
 
@@ -146,11 +146,12 @@ def _predict_frame(model: Model, frame: pd.DataFrame, options: Options) -> pd.Da
 
     table = frame.rename(columns=lambda name: str(name).strip().lower())
     names = [_column_of(name) for name in _Answer.__annotations__]
-    if "op" in table or "op" in options:
-        rows = model._engine.predict_table(_settings(options), table.to_csv(index=False))
+    # Other names for our columns are the table reader's to judge.
+    usual = {usual_column(str(name)) for name in frame} - set(table)
+    is_plain = usual.isdisjoint((*_QUERY_COLUMNS, "batch", "p_warps", "trans_a", "trans_b"))
+    if "op" in table or "op" in options or not is_plain or not set("mnk") <= set(table):
+        rows = model._engine.predict_table(_settings(options), frame.to_csv(index=False))
         return frame.assign(**pd.DataFrame(rows, frame.index, names).fillna(np.nan))
-    if missing := [name for name in "mnk" if name not in table]:
-        raise InputError(f"missing column {', '.join(missing)}")
     varied = [name for name in table if name in _QUERY_COLUMNS or name.startswith("p_")]
     variants = None
     which: ArrayLike = 0

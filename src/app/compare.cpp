@@ -196,7 +196,16 @@ CompareResult Session::compare(const CompareRequest& request) {
                                                               : "samples/s";
   }
   std::vector<std::string> refusals;
-  for (const auto& on : devices_to_compare(request, *this)) {
+  const auto devices = devices_to_compare(request, *this);
+  const NetworkSettings& settings = request.settings;
+  const std::size_t most_runs = m_options.may_read_files ? 50'000 : 2048;
+  const auto count = [](const auto& values) { return std::max<std::size_t>(1, values.size()); };
+  if (devices.size() * count(settings.power_limits) * count(settings.batches) *
+          count(settings.gpus) >
+      most_runs)
+    throw InputError(fmt::format(
+        "the devices, --power-limit, --batch and --gpus may give up to {} runs", most_runs));
+  for (const auto& on : devices) {
     for (const std::optional<double>& limit_w :
          app::power_limits_w(request.settings.power_limits, *on)) {
       try {

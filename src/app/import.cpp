@@ -81,6 +81,7 @@ class Input {
     if (name == "device" && m_options.device &&
         (at == m_table->names().size() || m_table->text(at).empty()))
       return m_options.device->name;
+    if (name == "split_k" && m_table->number(at) == 0.0) return std::int64_t{1};
     if (is_among({"m", "n", "k", "batch", "tile_m", "tile_n", "tile_k", "split_k", "count"}))
       return count_cell(m_table->count(at));
     if (is_among({"runtime_ms", "power_w", "power_limit_w", "sm_clock_mhz", "alpha", "beta"}) ||

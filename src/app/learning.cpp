@@ -6,10 +6,30 @@
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/forest/parallel.hpp"
 #include "gemmcast/model/paper.hpp"
+#include "learn/statistics.hpp"
 #include "support.hpp"
 
 namespace gemmcast {
 namespace {
+
+/// The physical model is never a hundredfold off, unless the unit is.
+void warn_of_unit(const std::vector<Measurement>& rows, const ReadOptions& options) {
+  constexpr std::size_t kSample = 100;
+  const Model physics;
+  Predictor predictor(physics);
+  std::vector<double> ratios;
+  for (std::size_t at = 0; at < rows.size(); at += 1 + rows.size() / kSample)
+    ratios.push_back(rows[at].runtime_ms / predictor.predict(rows[at].query).runtime_ms);
+  const double ratio = learn::quantile(ratios, 0.5);
+  if (ratio > 1e-2 && ratio < 1e2) return;
+  const auto [unit, column] = ratio < 1     ? std::pair("seconds", "runtime_s")
+                              : ratio < 3e4 ? std::pair("microseconds", "runtime_us")
+                                            : std::pair("nanoseconds", "runtime_ns");
+  options.warn(fmt::format(
+      "{}: the times are about {:.0f} times too {} for the device. If they are in {}, name the "
+      "column {}",
+      *rows.front().file, std::max(ratio, 1 / ratio), ratio < 1 ? "short" : "long", unit, column));
+}
 
 /// The rows of all the tables, prepared for the preset.
 std::vector<Measurement> read_rows(Session& session, const TrainRequest& request, Preset preset) {
@@ -21,6 +41,7 @@ std::vector<Measurement> read_rows(Session& session, const TrainRequest& request
         {"m", "n", "k", "runtime_ms"}, session.catalogue(), importers::import_options_of(options));
     std::vector<Measurement> more = read_measurements(*table, session.catalogue(), options);
     if (more.empty()) options.warn(table->name() + " has no rows with a runtime");
+    if (!more.empty()) warn_of_unit(more, options);
     rows.insert(rows.end(), std::make_move_iterator(more.begin()),
                 std::make_move_iterator(more.end()));
   }

@@ -7,6 +7,7 @@
 
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
+#include "gemmcast/data/json_value.hpp"
 #include "gemmcast/system/fitting.hpp"
 #include "support.hpp"
 
@@ -14,16 +15,19 @@ namespace gemmcast {
 namespace app {
 namespace {
 
-/// Each row is a GEMM of the whole step, as a log has it, so its layout and type are the run's.
+/// Each row is a GEMM of the whole step, as a log has it, with its own type if it states one.
 workload::Workload workload_of_calls(importers::ForeignFile& file, const Session& session) {
   const ReadOptions options{.defaults = {.device = session.catalogue().find("b200").device},
                             .on_default_device = true,
-                            .warn = session.options().listener.warn};
+                            .warn = session.options().listener.warn,
+                            .note = session.options().listener.note};
   const auto table =
       file.as_table({"m", "n", "k"}, session.catalogue(), importers::import_options_of(options));
   QueryReader reader(*table, session.catalogue(), options);
   workload::Workload workload{file.name()};
+  bool was_told = false;
   while (table->next()) {
+    if (skips_other_operation(*table, options, was_told)) continue;
     if (workload.operations.size() == 100'000)
       table->fail("a workload may have up to 100,000 operations");
     const Gemm gemm = reader.read().gemm;
@@ -31,6 +35,8 @@ workload::Workload workload_of_calls(importers::ForeignFile& file, const Session
         {shape_text(gemm),
          workload::MatMul{gemm.m, gemm.n, gemm.k, gemm.batch > 1 ? gemm.batch : 0},
          table->count(table->column("count")).value_or(1)});
+    workload.operations.back().weights = gemm.weights;
+    if (!table->text(table->column("dtype")).empty()) workload.operations.back().dtype = gemm.dtype;
   }
   return workload;
 }
@@ -85,7 +91,8 @@ workload::Workload Networks::load(const std::string& name) const {
     auto source = std::make_unique<TextSource>(name);
     const std::string_view start = trim(source->peek(4096));
     const bool is_json =
-        start.starts_with('{') || start.starts_with('/') || name.ends_with(".json");
+        (start.starts_with('{') || start.starts_with('/') || name.ends_with(".json")) &&
+        !starts_json_rows(start);
     importers::ForeignFile file(std::move(source));
     workload = is_json && !file.is_trace() ? workload::parse_workload(file.name(), file.as_text())
                                            : workload_of_calls(file, m_session);

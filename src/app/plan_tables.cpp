@@ -26,6 +26,13 @@ class PlanRows {
       const Field* field = m_form.find(table->names()[column]);
       if (field != nullptr && field->is_column) m_fields.emplace_back(column, field);
     }
+    note_unread(*table, session.options().listener.note, [&](const std::string& name) {
+      constexpr std::array kFigures{"ttft_ms",     "tpot_ms",      "output_tokens_per_s",
+                                    "gpu_power_w", "tokens_per_s", "peak_memory_gib"};
+      const Field* field = m_form.find(name);
+      return (field != nullptr && field->is_column) || name == "model" || name.starts_with("x_") ||
+             name.starts_with("pred_") || std::ranges::count(kFigures, name) > 0;
+    });
     if (!m_base.settings.config && !table->column("config") && !table->column("model"))
       throw InputError(table->name() + " has no column config, and no model was given");
   }

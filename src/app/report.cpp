@@ -2,15 +2,16 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
+#include "gemmcast/data/json_value.hpp"
 #include "gemmcast/model/model_file.hpp"
 #include "gemmcast/model/paper.hpp"
 #include "gemmcast/report/sections.hpp"
 #include "networks.hpp"
 #include "plans.hpp"
+#include "replacing.hpp"
 #include "report_parts.hpp"
 #include "support.hpp"
 #include "traces.hpp"
@@ -19,13 +20,6 @@ namespace gemmcast {
 namespace {
 
 using namespace app;
-
-bool is_model_file(const std::string& path) {
-  std::error_code ignored;
-  std::string start(8, '\0');
-  return std::filesystem::is_regular_file(path, ignored) &&
-         std::ifstream(path).read(start.data(), 8) && start == "GEMMCAST";
-}
 
 /// The device that was asked for, or else those that the model learnt from, the user's own first.
 std::vector<Query> queries_to_show(const Session& session, const Query& asked) {
@@ -48,6 +42,21 @@ std::vector<Query> queries_to_show(const Session& session, const Query& asked) {
   return likes;
 }
 
+/// False for what gemmcast wrote without measuring. Any other table must have timings, and is
+/// refused with the columns that it lacks.
+bool has_timings(std::string_view start) {
+  const std::string_view first = start.substr(0, start.find('\n', 2));
+  const auto has = [&](std::string_view part) {
+    return first.find(part) != std::string_view::npos;
+  };
+  const bool is_ours = has("pred_") || has("mean_error_pct") || has("sm_count") ||
+                       has("energy_j") || has("gpu_from") || has("benchmark") || has("x_line") ||
+                       has("tpot_ms");
+  if (!is_ours || !(has(",runtime_ms") || has("\"runtime_ms"))) return !is_ours;
+  // A ranking has the column, and fills it only where it was verified.
+  return !has("gain_over_default");
+}
+
 class ReportBuilder {
  public:
   ReportBuilder(const ReportRequest& request, Session& session)
@@ -66,6 +75,10 @@ class ReportBuilder {
     const std::string start(source->peek(4096).substr(0, 4096));
     importers::ForeignFile file(std::move(source));
     using enum importers::Kind;
+    // Our own JSON has its first row on its second line.
+    const auto has_column = [&](std::string_view name) {
+      return file.kind() == table && start.find(name) < start.find('\n', 2);
+    };
     if (file.is_trace()) {
       const TraceRequest asked{{},
                                m_request.device,
@@ -75,15 +88,19 @@ class ReportBuilder {
                                TraceRequest::Part::all};
       for (const TraceResult& result : analyse_trace(file, asked, m_session))
         m_sections.push_back(trace_section(result));
-    } else if (file.kind() == table && trim(start).starts_with('{')) {
+    } else if (file.kind() == table && trim(start).starts_with('{') && !starts_json_rows(start)) {
       add_network(operand);
     } else if (file.kind() == power) {
       m_sections.push_back(
           power_section(file, m_session.catalogue(), import_options(m_options, m_request.window)));
-    } else if (file.kind() == table && start.find("elapsed_s") < start.find('\n')) {
+    } else if (has_column("elapsed_s")) {
       m_sections.push_back(soak_section(file));
-    } else if (file.kind() == table && start.find("pred_memory_gib") < start.find('\n')) {
+    } else if (has_column("pred_memory_gib")) {
       m_sections.push_back(saved_plans_section(file));
+    } else if (file.kind() == table && !has_timings(start)) {
+      m_sections.push_back(has_column("pred_runtime_ms")
+                               ? predictions_section(file, m_session, m_options)
+                               : saved_table_section(file));
     } else if (file.kind() == table || file.kind() == measurements) {
       add_measurements(file);
     } else {

@@ -12,7 +12,6 @@
 #include "gemmcast/report/sections.hpp"
 #include "learn/family.hpp"
 #include "networks.hpp"
-#include "plans.hpp"
 
 namespace gemmcast::app {
 namespace {
@@ -174,26 +173,6 @@ report::Section soak_section(importers::ForeignFile& file) {
       chart.series.push_back(runs[run][at].series(fmt::format("Run {}", run + 1)));
   }
   return section;
-}
-
-report::Section saved_plans_section(importers::ForeignFile& file) {
-  constexpr std::size_t kMostPlans = 1000;
-  TableReader table(std::make_unique<TextSource>(file.name(), file.as_text()), {"pred_memory_gib"},
-                    TableReader::Names::as_written);
-  Records plans;
-  while (plans.size() < kMostPlans && table.next()) {
-    if (table.text(table.column("pred_memory_gib")).empty()) continue;
-    Record& plan = plans.emplace_back();
-    for (std::size_t at = 0; at < table.names().size(); ++at) {
-      const std::string text = to_lower(table.text(at));
-      const bool is_truth = text == "true" || text == "false";
-      plan.add(table.names()[at], is_truth             ? Cell{text == "true"}
-                                  : parse_number(text) ? Cell{*parse_number(text)}
-                                                       : cell_of(table.text(at)));
-    }
-  }
-  if (plans.empty()) throw InputError(file.name() + " has no plans");
-  return plan_section(plans, plans);
 }
 
 report::Section imported_section(importers::ForeignFile& file, const Catalogue& catalogue,

@@ -17,6 +17,11 @@ report::Section power_section(importers::ForeignFile& file, const Catalogue& cat
 report::Section soak_section(importers::ForeignFile& file);
 /// Of what `plan` wrote.
 report::Section saved_plans_section(importers::ForeignFile& file);
+/// Of what `predict` or `tune` wrote.
+report::Section predictions_section(importers::ForeignFile& file, const Session& session,
+                                    const ReadOptions& options);
+/// Of what any other command wrote.
+report::Section saved_table_section(importers::ForeignFile& file);
 /// Calls, links, devices, collectives or benchmark results.
 report::Section imported_section(importers::ForeignFile& file, const Catalogue& catalogue,
                                  const importers::ImportOptions& options);

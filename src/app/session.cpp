@@ -66,7 +66,8 @@ ReadOptions Session::read_options(const QuerySettings& settings) {
   ReadOptions options{.dtype_was_given = settings.dtype.has_value(),
                       .warn = m_options.listener.warn,
                       .regime_was_given = settings.regime.has_value(),
-                      .operations = ops::operation_reader(settings.operation)};
+                      .operations = ops::operation_reader(settings.operation),
+                      .note = m_options.listener.note};
   Query& query = options.defaults;
   Gemm& gemm = query.gemm;
   Kernel& kernel = query.kernel;
@@ -168,6 +169,14 @@ Query query_for(const Gemm& sizes, const ReadOptions& options) {
   if (!query.device) throw InputError("--device is missing: 'gemmcast devices' lists them");
   validate(query);
   return query;
+}
+
+bool skips_other_operation(const TableReader& table, const ReadOptions& options, bool& was_told) {
+  if (table.text(table.column("op")).empty() || !table.text(table.column("m")).empty())
+    return false;
+  if (!std::exchange(was_told, true))
+    options.warn(table.name() + ": rows of other operations than GEMMs are left out");
+  return true;
 }
 
 std::string duration_text(double seconds) {

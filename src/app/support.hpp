@@ -27,6 +27,10 @@ Gemm shape_of(const Subject& subject);
 /// The defaults with these sizes. Throws InputError if that is not valid.
 Query query_for(const Gemm& sizes, const ReadOptions& options);
 
+/// For a command that takes GEMMs alone: whether the row is of another operation, which is said
+/// once.
+bool skips_other_operation(const TableReader& table, const ReadOptions& options, bool& was_told);
+
 /// `45s`, `4m10s` or `2h05m`.
 std::string duration_text(double seconds);
 

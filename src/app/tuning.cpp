@@ -47,7 +47,9 @@ std::vector<tune::Call> read_calls(const std::string& path, const Catalogue& cat
   const auto count_column = table.column("count");
   std::vector<tune::Call> calls;
   std::map<std::uint64_t, std::size_t> place_of;
+  bool was_told = false;
   while (table.next()) {
+    if (app::skips_other_operation(table, options, was_told)) continue;
     Query query = reader.read();
     query.kernel = options.defaults.kernel;
     const auto [place, is_new] = place_of.try_emplace(query_fingerprint(query), calls.size());
@@ -154,7 +156,7 @@ void write_code(const Emitter& emitter, TuneResult& result) {
 TuneResult Session::tune(const TuneRequest& request) {
   check_combination(request);
   ReadOptions options = read_options(request.settings);
-  options.operations = {};
+  options.operations = {.columns = options.operations.columns};
   tune::SpaceOptions space{families_of(request), request.is_wide};
   TuneResult result{
       calls_of(request, *this, options, space.families == std::vector<std::string>{"tiled"})};
@@ -162,7 +164,12 @@ TuneResult Session::tune(const TuneRequest& request) {
     Query usual = options.defaults;
     usual.device = result.calls.front().query.device;
     usual.gemm.dtype = result.calls.front().query.gemm.dtype;
-    space.own = tune::read_candidates(*request.candidates, usual);
+    const auto table =
+        importers::ForeignFile(*request.candidates)
+            .as_table_of_any({"kernel", "tile_m"}, m_catalogue,
+                             {.device = usual.device, .warn = options.warn, .keeps_untimed = true},
+                             TableReader::Names::usual);
+    space.own = tune::read_candidates(*table, usual);
   }
   Predictor predictor(model());
   if (request.cover) {

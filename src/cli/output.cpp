@@ -64,12 +64,7 @@ void check_output(const app::Form& form) {
   const std::string& output = form.output.value();
   if (output.empty() || output == "-") throw InputError("-o needs the name of a file");
   std::error_code ignored;
-  for (const auto& [name, input] : form.given) {
-    if (name == "output" || (name == "model" && form.command == "calibrate")) continue;
-    if (fs::equivalent(input, output, ignored)) {
-      throw InputError(fmt::format("-o {} would overwrite an input file", printable(output)));
-    }
-  }
+  app::check_not_an_input(form);
   if (fs::is_directory(output, ignored))
     throw InputError(fmt::format("-o {} is a folder", printable(output)));
   if (!fs::exists(output, ignored) &&

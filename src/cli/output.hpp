@@ -1,13 +1,13 @@
 #pragma once
 
-#include "app/form.hpp"
+#include "app/replacing.hpp"
 
 namespace gemmcast::cli {
 
 void print(std::string_view text, std::FILE* stream = stdout);
 
 /// Finds out before any long work whether `-o` can be written, and that the command does not read
-/// that file. Only `calibrate` may replace its own model.
+/// that file.
 void check_output(const app::Form& form);
 
 /// A table that goes to a file or a pipe is wanted as one that programs can read.

@@ -61,11 +61,13 @@ class Runner {
 
   void operator()(const TrainRequest& request) {
     check_output(m_form);
+    app::check_replaceable(*m_form.output, app::Stored::model);
     save(m_session.train(request));
   }
 
   void operator()(const CalibrateRequest& request) {
     check_output(m_form);
+    app::check_replaceable(*m_form.output, app::Stored::model);
     save(m_session.calibrate(request));
   }
 
@@ -111,7 +113,15 @@ class Runner {
     OutputFile output(checked_output());
     TableStream table(output.stream(), format_for(m_form, output.stream()),
                       TableStream::Manner::brief);
-    m_session.import_files(request, table.sink());
+    RowSink sink = table.sink();
+    sink.begin = [&, begin = sink.begin](const std::vector<std::string>& columns) {
+      const bool is_timed = std::ranges::count(columns, "runtime_ms") > 0;
+      if (m_form.output)
+        app::check_replaceable(*m_form.output,
+                               is_timed ? app::Stored::measurements : app::Stored::other);
+      begin(columns);
+    };
+    m_session.import_files(request, sink);
     table.finish();
     output.keep();
   }
@@ -145,6 +155,7 @@ class Runner {
 
   void operator()(const ReportRequest& request) {
     OutputFile output(checked_output());
+    if (m_form.output) app::check_replaceable(*m_form.output, app::Stored::other);
     const auto [html, sections] = m_session.report(request);
     print(html, output.stream());
     output.keep();

@@ -192,6 +192,8 @@ std::vector<std::shared_ptr<const Device>> Catalogue::add_records(
   std::vector<std::shared_ptr<const Device>> added;
   for (DeviceFields& fields : records) {
     try {
+      if (auto base = fields.extract("base")) inherit(fields, *find(base.mapped()).device);
+      check_plausible(make_device(fields));
       auto device = add(std::move(fields));
       if (std::ranges::find(added, device) == added.end()) added.push_back(std::move(device));
     } catch (const InputError& error) {

@@ -22,4 +22,7 @@ bool is_placeholder(const Device& device);
 /// The catalogue that model files of format 1 were fitted to.
 std::vector<Device> format_1_catalogue();
 
+/// Throws InputError, naming a figure that is far from any real device's or from its other figures.
+void check_plausible(const Device& device);
+
 }  // namespace gemmcast

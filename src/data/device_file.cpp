@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "cells.hpp"
 #include "device_facts.hpp"
 #include "embedded.hpp"
 #include "gemmcast/core/error.hpp"
@@ -175,12 +176,9 @@ void settle_names(DeviceFields& fields) {
 DeviceFields with_usual_names(const DeviceFields& given) {
   std::array<std::string, 2> lines;
   for (const auto& [key, value] : given) {
-    for (std::size_t line = 0; line < lines.size(); ++line) {
-      lines[line] += '"';
-      for (const char letter : line == 0 ? printable(key) : value)
-        lines[line].append(letter == '"' ? 2 : 1, letter);
-      lines[line] += "\",";
-    }
+    append_quoted(lines[0], printable(key));
+    append_quoted(lines[1], value);
+    for (std::string& line : lines) line += ',';
   }
   if (given.empty()) return {};
   TableReader table("its fields", lines[0] + "\n" + lines[1], {});

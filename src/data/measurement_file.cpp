@@ -255,7 +255,7 @@ void QueryReader::read_kernel(Query& query) {
   read_size(m_tile_k, kernel.tile_k);
   // CUTLASS 3 writes 0 stages when it chooses the count itself.
   if (m_table.number(m_stages) != 0.0) read_size(m_stages, kernel.stages);
-  read_size(m_split_k, kernel.split_k);
+  if (m_table.number(m_split_k) != 0.0) read_size(m_split_k, kernel.split_k);
   for (const std::size_t column : m_parameters) {
     if (const auto value = m_table.number(column))
       kernel.set_parameter(m_table.names()[column], *value);

@@ -7,26 +7,15 @@
 #include <cmath>
 #include <tuple>
 
+#include "cells.hpp"
 #include "gemmcast/core/error.hpp"
+#include "gemmcast/core/gemm.hpp"
 #include "gemmcast/core/text.hpp"
 #include "gemmcast/data/text_source.hpp"
 #include "numbers.hpp"
 
 namespace gemmcast {
 namespace {
-
-constexpr int kMostTitleLines = 50;
-constexpr std::size_t kMostColumns = 4096;
-
-bool is_blank(std::string_view cell) { return trim(cell).empty(); }
-
-bool means_unknown(std::string_view cell) {
-  static constexpr std::array<std::string_view, 9> kWords{
-      "n/a", "[n/a]", "#n/a", "na", "nan", "null", "-", "<na>", "[not supported]"};
-  return (cell.size() <= 5 || cell.front() == '[') &&
-         (cell.empty() || cell.back() > '9' || cell.back() == '-') &&
-         std::find(kWords.begin(), kWords.end(), to_lower(cell)) != kWords.end();
-}
 
 bool needs_no_rewriting(std::string_view cell, bool allow_point) {
   return std::all_of(cell.begin(), cell.end(), [&](char letter) {
@@ -90,82 +79,6 @@ TableReader::TableReader(std::unique_ptr<TextSource> source,
 
 TableReader::~TableReader() = default;
 
-void TableReader::name_columns() {
-  if (m_cells.size() > kMostColumns) fail(fmt::format("there are over {} columns", kMostColumns));
-  m_names.clear();
-  m_renamings.clear();
-  for (const std::string_view cell : m_cells) m_names.push_back(plain_column_name(cell));
-  m_meanings.assign(m_names.size(), {});
-  const std::vector<std::string> written = m_names;
-  for (std::size_t at = 0; at < m_names.size() && m_naming == Names::usual; ++at) {
-    // NumPy puts a # before its header.
-    const std::string_view heading =
-        trim(m_cells[at]).substr(at == 0 && written[0].starts_with('#') ? 1 : 0);
-    const UsualColumn usual = usual_column(heading);
-    if (usual.name == written[at] ||
-        std::find(written.begin(), written.end(), usual.name) != written.end())
-      continue;
-    if (const auto rival = column(usual.name)) {
-      m_meanings[*rival].doubt = fmt::format(
-          "column {} could be meant instead: name the right one {}", quote(heading), usual.name);
-      m_meanings[*rival].scale = 0;
-      continue;
-    }
-    m_names[at] = usual.name;
-    m_meanings[at] = usual;
-    if (usual.name != plain_column_name(heading) && usual.doubt.empty())
-      m_renamings.push_back(
-          fmt::format("reading column {} as {}", quote(heading), printable(usual.name)));
-  }
-}
-
-void TableReader::find_header(const std::vector<std::string_view>& required,
-                              const std::vector<std::string_view>& any_of) {
-  m_name = m_source->name();
-  std::vector<std::string_view> fewest_missing = required;
-  std::int64_t likeliest_line = 1;
-  for (m_record.clear(); m_lines_read < kMostTitleLines && m_source->append_line(m_record);
-       m_record.clear()) {
-    m_line = ++m_lines_read;
-    for (const char separator : {',', ';', '\t'}) {
-      if (!split_record(m_record, separator, m_unquoted, m_cells)) continue;
-      while (!m_cells.empty() && is_blank(m_cells.back())) m_cells.pop_back();
-      name_columns();
-      std::vector<std::string_view> missing = required;
-      const auto has = [&](std::string_view name) { return column(name).has_value(); };
-      const bool needs_no_shape = !has("m") && std::ranges::any_of(m_instead_of_shape, has);
-      std::erase_if(missing, [&](std::string_view name) {
-        return has(name) || (needs_no_shape && (name == "m" || name == "n" || name == "k"));
-      });
-      if (missing.empty() && (any_of.empty() || std::ranges::any_of(any_of, has))) {
-        m_separator = separator;
-        m_header.assign(m_cells.begin(), m_cells.end());
-        check_header();
-        return;
-      }
-      if (missing.size() < fewest_missing.size()) {
-        fewest_missing = missing;
-        likeliest_line = m_line;
-      }
-    }
-  }
-  if (m_lines_read == 0) throw InputError(fmt::format("{} is empty", m_name));
-  m_line = likeliest_line;
-  if (fewest_missing.empty())
-    fail(fmt::format("the header must name one of {}", fmt::join(any_of, ", ")));
-  fail(fmt::format("missing column{} {} (the header must name {})",
-                   fewest_missing.size() > 1 ? "s" : "", fmt::join(fewest_missing, ", "),
-                   fmt::join(required, ", ")));
-}
-
-void TableReader::check_header() const {
-  std::vector<std::string> names = m_names;
-  std::erase(names, "");
-  std::sort(names.begin(), names.end());
-  const auto twice = std::adjacent_find(names.begin(), names.end());
-  if (twice != names.end()) fail(fmt::format("column {} appears twice", quote(*twice)));
-}
-
 std::optional<std::size_t> TableReader::column(std::string_view name) const {
   const auto found = std::find(m_names.begin(), m_names.end(), name);
   if (found == m_names.end()) return std::nullopt;
@@ -186,26 +99,61 @@ void TableReader::split_line() {
 }
 
 bool TableReader::next() {
-  for (m_record.clear(); m_source->append_line(m_record); m_record.clear()) {
+  while (std::exchange(m_has_pending_row, false) ||
+         (m_record.clear(), m_source->append_line(m_record))) {
     m_line = ++m_lines_read;
     split_line();
     if (std::all_of(m_cells.begin(), m_cells.end(), is_blank)) continue;
-    while (m_cells.size() > m_header.size() && is_blank(m_cells.back())) m_cells.pop_back();
+    while (m_cells.size() > m_width && is_blank(m_cells.back())) m_cells.pop_back();
     if (m_record.starts_with("```")) continue;
     if (trim(m_cells.front()).size() == 5 && to_lower(trim(m_cells.front())) == "total")
       fail("this is a row of totals: delete it");
-    if (m_record.starts_with('#') && m_cells.size() != m_header.size()) continue;
-    if (m_cells.size() > m_header.size()) {
-      fail(fmt::format("{} cells under a header of {} columns", m_cells.size(), m_header.size()));
+    if (m_record.starts_with('#') && m_cells.size() != m_width) continue;
+    if (m_cells.size() > m_width) {
+      fail(fmt::format("{} cells under a header of {} columns", m_cells.size(), m_width));
     }
     // Some programs leave off empty cells at the end of a row.
-    m_cells.resize(m_header.size());
+    m_cells.resize(m_width);
     // Files joined with cat repeat their header.
     if (std::equal(m_cells.begin(), m_cells.end(), m_header.begin())) continue;
     if (m_line_column) m_line = count(m_line_column).value_or(m_line);
+    if (m_header.size() > m_width) derive_cells();
     return true;
   }
   return false;
+}
+
+void TableReader::derive_cells() {
+  m_cells.resize(m_header.size());
+  std::size_t next = m_width;
+  try {
+    if (m_size_column) {
+      const std::string_view cell = text(m_size_column);
+      const std::int64_t edge = cell.find_first_of("xX\xC3") == std::string_view::npos
+                                    ? count(m_size_column).value_or(0)
+                                    : 0;
+      const Gemm gemm = edge > 0 || cell.empty() ? Gemm{edge, edge, edge} : parse_shape(cell);
+      for (const auto& [name, size] : {std::pair{"m", gemm.m}, {"n", gemm.n}, {"k", gemm.k}}) {
+        if (m_names[*m_size_column] == name) continue;
+        m_cells[next] = m_derived[next - m_width] = size > 0 ? std::to_string(size) : "";
+        ++next;
+      }
+    }
+  } catch (const InputError& error) {
+    fail(error.what());
+  }
+  if (!m_rate_column) return;
+  try {
+    double operations = 2 * number(column("batch")).value_or(1);
+    for (const char* name : {"m", "n", "k"})
+      operations *= static_cast<double>(count(column(name)).value_or(0));
+    const double time_ms = operations / (1e9 * number(m_rate_column).value_or(0));
+    if (time_ms > 0 && std::isfinite(time_ms))
+      m_cells[next] = m_derived.back() = fmt::format("{:.7g}", time_ms);
+  } catch (const InputError&) {
+    // The row then has no time, which only those who need one report.
+    m_cells[next] = {};
+  }
 }
 
 std::string_view TableReader::text(std::optional<std::size_t> column) const {

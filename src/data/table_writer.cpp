@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "cells.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
 #include "json.hpp"
@@ -52,9 +53,7 @@ void append_csv_text(std::string& line, std::string_view text) {
     line += safe;
     return;
   }
-  line += '"';
-  for (const char letter : safe) line.append(letter == '"' ? 2 : 1, letter);
-  line += '"';
+  append_quoted(line, safe);
 }
 
 void append_csv_cell(std::string& line, const Cell& cell) {

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <semaphore>
 
 #include "app/plans.hpp"
 #include "app/records.hpp"
 #include "app/support.hpp"
 #include "app/values.hpp"
+#include "core/time_limit.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/data/json_value.hpp"
 #include "gemmcast/report/sections.hpp"
@@ -159,11 +161,19 @@ ApiReply answer_request(const Session& server, const std::string& route_name,
   }
   std::vector<std::string> notes;
   const auto keep = [&](const std::string& text) { notes.push_back(json_string(printable(text))); };
+  // Each answer under way holds its own memory.
+  static std::counting_semaphore<> room(32);
+  if (!room.try_acquire()) return refusal(503, "too many questions are under way: ask again");
+  const std::unique_ptr<std::counting_semaphore<>, void (*)(std::counting_semaphore<>*)> place(
+      &room, [](auto* held) { held->release(); });
+  const TimeLimit limit(std::chrono::seconds(10));
   Session session = server;
   session.options() = {.may_read_files = false, .listener = {keep, keep}};
   try {
     const std::string rows = rows_for(*route, session, fields);
     return {200, fmt::format(R"({{"rows":{},"notes":[{}]}})", rows, fmt::join(notes, ","))};
+  } catch (const TimeLimit::Expired& error) {
+    return refusal(503, error.what());
   } catch (const std::runtime_error& error) {
     return refusal(400, error.what(), field_to_blame(*route, session, fields, error.what()));
   }

@@ -70,10 +70,12 @@ void take_result(Reading& reading, const ProfilerResult& result) {
   const std::string_view kind = result.text("operationkind");
   const std::string_view disposition = result.text("disposition");
   const std::optional<double> runtime_ms = loose_number(until(result.text("runtime"), " "));
-  if (disposition == "failed" ||
-      (!result.text("status").empty() && result.text("status") != "success"))
-    return skip("failed, and so gave no measurement");
-  if (!runtime_ms || *runtime_ms <= 0) return skip("never ran, and so gave no measurement");
+  const bool has_failed = disposition == "failed" ||
+                          (!result.text("status").empty() && result.text("status") != "success");
+  const bool is_timed = !has_failed && runtime_ms > 0.0;
+  if (!is_timed && !reading.options.keeps_untimed)
+    return skip(has_failed ? "failed, and so gave no measurement"
+                           : "never ran, and so gave no measurement");
   const bool is_dense =
       kind.empty() || kind == "gemm" || kind == "block_scaled_gemm" || kind == "blockwise_gemm";
   if (!is_dense || has(name, "spgemm") || has(name, "planar_complex") || has(name, "grouped"))
@@ -95,6 +97,11 @@ void take_result(Reading& reading, const ProfilerResult& result) {
   // Unless --workspace-count says otherwise, it rotates through more operands than L2 holds.
   set_origin(reading, "cutlass-profiler", "", Regime::cold, result.line);
   set_shape(reading, gemm);
+  // For a column-major C, CUTLASS 2 runs the mirrored problem, so that its tile's m lies along n.
+  const std::string_view c_layout = after(result.text("c"), ":");
+  if (!name.starts_with("cutlass3x") &&
+      (c_layout.empty() || c_layout == "column" || c_layout == "n"))
+    reading.set_text("c_layout", "n");
   if (result.text("provider") == "cublas") {
     reading.set_text("kernel", "cublas");
   } else {
@@ -103,7 +110,7 @@ void take_result(Reading& reading, const ProfilerResult& result) {
   const bool is_incorrect = disposition == "incorrect";
   if (is_incorrect) skip("gave an incorrect result, flagged in x_status");
   reading.set("alpha", loose_number(result.text("alpha")).value_or(1))
-      .set("runtime_ms", *runtime_ms)
+      .set("runtime_ms", is_timed ? cell_of(runtime_ms) : Cell{})
       .set_text("x_status", is_incorrect ? "incorrect" : "ok");
   reading.set("x_gflops", cell_of(loose_number(until(result.text("gflops"), " ")))).emit();
 }

@@ -27,6 +27,11 @@ void set_origin(Reading& reading, std::string_view source, std::string_view name
   if (options.device && known && known != options.device)
     reading.note(fmt::format("it names {}, but its rows are taken as {}, as --device says",
                              known->name, options.device->name));
+  if (options.device && named.starts_with("gfx") &&
+      !options.device->architecture.compute_capability.starts_with(named))
+    reading.note(fmt::format(
+        "it is from an AMD GPU ({}), but its rows are taken as {} ({}), as --device says", named,
+        options.device->name, options.device->architecture.compute_capability));
   if (!options.device && is_vague && !options.allows_no_device)
     throw InputError(fmt::format("the file does not name its GPU{}: pass --device",
                                  named.empty() ? "" : ", only " + quote(named)));

@@ -187,6 +187,10 @@ std::unique_ptr<TableReader> ForeignFile::as_table(const std::vector<std::string
         std::make_unique<TableReader>(std::move(m_source), required, options.instead_of_shape);
     for (const std::string& reading : table->renamings())
       options.warn(fmt::format("{}: {}", m_name, reading));
+    note_unread(*table, options.note, [&](const std::string& name) {
+      return is_known_column(name) || std::ranges::count(options.other_columns, name) > 0 ||
+             (name == "tflops" && table->column("runtime_ms"));
+    });
     return table;
   }
   const std::vector<std::string> names = columns();
@@ -205,10 +209,10 @@ std::unique_ptr<TableReader> ForeignFile::as_table(const std::vector<std::string
 
 std::unique_ptr<TableReader> ForeignFile::as_table_of_any(
     const std::vector<std::string_view>& columns, const Catalogue& catalogue,
-    const ImportOptions& options) {
+    const ImportOptions& options, TableReader::Names naming) {
   return std::make_unique<TableReader>(
       m_format == nullptr ? std::move(m_source) : converted(catalogue, options),
-      std::vector<std::string_view>(), TableReader::Names::as_written, columns);
+      std::vector<std::string_view>(), naming, columns);
 }
 
 std::unique_ptr<TextSource> ForeignFile::converted(const Catalogue& catalogue,
@@ -232,7 +236,9 @@ ImportOptions import_options_of(const ReadOptions& options) {
       .regime = options.regime_was_given ? std::optional(options.defaults.regime) : std::nullopt,
       .allows_no_device = options.on_default_device,
       .warn = options.warn,
-      .instead_of_shape = options.operations.marks};
+      .instead_of_shape = options.operations.marks,
+      .note = options.note,
+      .other_columns = options.operations.columns};
 }
 
 std::unique_ptr<TableReader> open_shapes(const std::string& path, const Catalogue& catalogue,

@@ -67,10 +67,6 @@ void emit_server_result(Reading& reading, ServerResult result) {
 }
 
 void read_server_json(Reading& reading, const JsonValue& json) {
-  if (json.type == JsonValue::Type::array) {
-    for (const JsonValue& item : json.items) read_server_json(reading, item);
-    return;
-  }
   ServerResult result;
   for (const JsonValue* object : {json.find("server_info"), &json}) {
     for (const JsonValue& item : object == nullptr ? std::span<const JsonValue>() : object->items)
@@ -114,13 +110,9 @@ void read_server_console(Reading& reading, std::string_view text) {
 }
 
 void read_server_bench(Reading& reading) {
-  const std::string whole = reading.whole_text();
-  const std::string_view text = trim(whole);
+  const std::string text = reading.whole_text();
   if (!starts_json(text)) return read_server_console(reading, text);
-  if (!until(text, "\n").ends_with('}')) return read_server_json(reading, parse_json(whole));
-  for (const std::string_view line : split(text, '\n')) {
-    if (!trim(line).empty()) read_server_json(reading, parse_json(std::string(line)));
-  }
+  for_each_json_row(text, [&](const JsonValue& json) { read_server_json(reading, json); });
 }
 
 }  // namespace

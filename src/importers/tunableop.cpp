@@ -43,13 +43,12 @@ std::optional<Gemm> gemm_of(Reading& reading, const std::vector<std::string>& ce
 }
 
 void read_results(Reading& reading) {
-  std::string architecture;
+  std::string gpu;
   while (reading.next_line()) {
-    if (has(reading.line(), "GCN_ARCH_NAME"))
-      architecture = until(after(reading.line(), "GCN_ARCH_NAME").substr(0, 40), ":");
-    std::erase_if(architecture, [](char letter) {
-      return std::isalnum(static_cast<unsigned char>(letter)) == 0;
-    });
+    // A build for CUDA writes the GPU's name there.
+    if (has(reading.line(), "GCN_ARCH_NAME") && !cells_of(reading.line()).empty())
+      gpu = printable(until(cells_of(reading.line()).back(), ":").substr(0, 80));
+    if (has(reading.line(), "ROCM_VERSION") && gpu.empty()) gpu = "gfx";
     const std::vector<std::string> cells = operator_cells(reading.line());
     if (cells.empty() && has(reading.line(), "_") && !has(to_lower(reading.line()), "validator"))
       reading.skip("left out, as not understood");
@@ -60,7 +59,8 @@ void read_results(Reading& reading) {
       continue;
     }
     // By default it rotates through a buffer as large as L2.
-    set_origin(reading, "tunableop", architecture.starts_with("gfx") ? architecture : "",
+    set_origin(reading, "tunableop",
+               gpu.starts_with("gfx") || reading.catalogue.find_known(gpu) ? gpu : "",
                Regime::cold);
     set_shape(reading, *gemm);
     reading.set_text("c_layout", "n")

@@ -93,6 +93,7 @@ OperationReader operation_reader(const Cells& settings) {
   } else {
     refuse_unless_gemm(setting("op"));
   }
+  for (const learn::Column& column : operation_columns()) reader.columns.push_back(column.name);
   reader.read = [setting](const TableReader* table, const Query& like) {
     const auto cell = [&](std::string_view column) {
       const std::string text = table == nullptr ? "" : table->plain_text(table->column(column));

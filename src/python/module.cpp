@@ -9,7 +9,7 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
-#include "app/form.hpp"
+#include "app/replacing.hpp"
 #include "engine.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
@@ -208,11 +208,15 @@ NB_MODULE(_core, module) {
       .def("learn", learn)
       .def(
           "save",
-          [](const Engine& engine, const std::string& path) { save_model(engine.model(), path); },
+          [](const Engine& engine, const std::string& path) {
+            app::check_replaceable(path, app::Stored::model);
+            save_model(engine.model(), path);
+          },
           nb::call_guard<nb::gil_scoped_release>());
   module.def("load", load);
   module.def("has_field", [](const std::string& command, const std::string& name) {
     return app::Form(command).find(name) != nullptr;
   });
+  module.def("usual_column", [](const std::string& heading) { return usual_column(heading).name; });
   module.def("time_calls", time_calls);
 }

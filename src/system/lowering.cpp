@@ -139,8 +139,8 @@ class Lowering {
     const double copies =
         layer.pairs > 0 ? real(layer.pairs) * tokens : std::round(touched_experts(layer, rows));
     const double m = layer.pairs > 0 ? rows : rows * real(layer.active) / copies;
-    const Gemm precision =
-        layer.pairs > 0 ? Gemm{.dtype = m_run.dtype} : precision_of(*m_current, m_run, m_step);
+    const Gemm precision = layer.pairs > 0 ? Gemm{.dtype = m_current->dtype.value_or(m_run.dtype)}
+                                           : precision_of(*m_current, m_run, m_step);
     Task task{.kind = Kind::gemm,
               .operations = 2 * m * n * k * copies,
               .new_bytes = m * n * copies * m_bytes,

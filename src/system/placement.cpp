@@ -69,6 +69,7 @@ Dtype activation_dtype(const Run& run) {
 }
 
 Gemm precision_of(const workload::Operation& operation, const Run& run, const Step& step) {
+  if (operation.dtype) return {.dtype = *operation.dtype, .weights = operation.weights};
   const Dtype wide = activation_dtype(run);
   const std::optional<Weights> format = format_of(operation, run, step);
   if (!format) return {.dtype = operation.part == Part::head ? wide : run.dtype};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/time_limit.hpp"
 #include "placement.hpp"
 
 namespace gemmcast::system {
@@ -57,6 +58,7 @@ const ModelCosts::Asked& ModelCosts::ask(const Gemm& gemm, const Task::Fused& fu
 }
 
 ModelCosts::Asked ModelCosts::predict(const Gemm& gemm, const Task::Fused& fused) {
+  TimeLimit::check();
   Query query{gemm, m_run.device};
   if (const auto* shape = std::get_if<ops::attention::Shape>(&fused))
     query.operation = ops::attention::operation(*shape);
@@ -137,6 +139,7 @@ void ModelCosts::apply(Program& program) {
   double total_ms = 0, passes_ms = 0;
   Interval ends_ms;
   program.peak_tflops = m_run.device->peak_tflops(m_run.dtype).value();
+  TimeLimit::check();
   for (Task& task : program.tasks) {
     if (!task.is_modelled()) {
       passes_ms += task.count * task.bytes / m_rates.bytes_per_ms;

@@ -288,12 +288,17 @@ Space space_for(const Query& query, const SpaceOptions& options) {
 std::vector<Candidate> read_candidates(const std::string& path, const Query& usual) {
   TableReader table(std::make_unique<TextSource>(path), {}, TableReader::Names::usual,
                     {"kernel", "tile_m"});
+  return read_candidates(table, usual);
+}
+
+std::vector<Candidate> read_candidates(TableReader& table, const Query& usual) {
   const Catalogue catalogue;
   const ReadOptions options{.defaults = usual, .on_default_device = true};
   QueryReader reader(table, catalogue, options);
   std::vector<Candidate> candidates;
   std::set<std::string> seen;
   while (table.next()) {
+    if (candidates.size() == 100'000) table.fail("there may be up to 100,000 candidates");
     Candidate candidate{printable(table.text(table.column("kernel"))), reader.read_kernel_alone()};
     if (candidate.kernel.family == kVendorFamily && candidate.kernel.has_tile())
       table.fail("a tile needs a kernel family: add a kernel column, or pass --kernel");

@@ -201,6 +201,8 @@ Operation read_operation(const JsonValue& json, bool has_sequence) {
   members.choice("part", kParts, operation.part);
   if (const std::string format = members.text("weights"); !format.empty())
     operation.weights = parse_weights(format);
+  if (const std::string type = members.text("dtype"); !type.empty())
+    operation.dtype = parse_dtype(type);
   if (!std::holds_alternative<Uncosted>(operation.form)) members.refuse_the_rest();
   return operation;
 }
@@ -266,6 +268,7 @@ std::string operation_json(Operation operation) {
   if (operation.part != Part::other)
     text += fmt::format(R"(, "part": "{}")", kParts[static_cast<std::size_t>(operation.part)]);
   if (operation.weights) text += fmt::format(R"(, "weights": "{}")", to_string(*operation.weights));
+  if (operation.dtype) text += fmt::format(R"(, "dtype": "{}")", to_string(*operation.dtype));
   return text + "}";
 }
 

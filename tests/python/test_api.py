@@ -123,3 +123,8 @@ def test_stalled_clients_and_endless_headers_do_not_stop_the_others(get, port):
         assert connection.recv(100).startswith(b"HTTP/1.1 400")
     for connection in stalled:
         connection.close()
+
+
+def test_a_long_comparison_is_refused_at_once(get):
+    fields = {"network": "resnet152", "device": "all", "batch": "1:16:1", "gpus": "1:16:1"}
+    assert "up to 2048 runs" in get("compare", fields, status=400)["error"]

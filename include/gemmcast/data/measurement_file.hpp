@@ -23,6 +23,8 @@ struct OperationReader {
   std::vector<std::string> marks{};
   /// Of the table's row, or with no table, of the settings. Null for a GEMM.
   std::function<std::shared_ptr<const Operation>(const TableReader*, const Query& like)> read{};
+  /// Those of all operations.
+  std::vector<std::string> columns{};
 };
 
 struct ReadOptions {
@@ -41,6 +43,8 @@ struct ReadOptions {
   /// Sees each measurement while the table is still at its row.
   std::function<void(const Measurement&)> on_row{};
   OperationReader operations{};
+  /// Hears of the columns that are not read.
+  std::function<void(const std::string&)> note = [](const std::string&) {};
 };
 
 /// Turns a table's rows into queries. It never reads a measured column.

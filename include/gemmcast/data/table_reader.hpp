@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -15,7 +16,8 @@ namespace gemmcast {
 class TextSource;
 
 /// Streams the rows of a table, however it was saved: plain or gzip; UTF-8 or UTF-16; commas,
-/// semicolons or tabs; any line ending; with title lines, blank rows and repeated headers.
+/// semicolons or tabs; any line ending; with title lines, blank rows and repeated headers; or
+/// JSON objects, in an array or one to a line.
 class TableReader {
  public:
   /// Opens a file, or standard input for `-`. The header is the first line that has all of the
@@ -36,7 +38,7 @@ class TableReader {
   TableReader(const TableReader&) = delete;
   TableReader& operator=(const TableReader&) = delete;
 
-  /// As written in the file.
+  /// As written in the file, and then those that follow from others, as a time does from a rate.
   [[nodiscard]] const std::vector<std::string>& header() const { return m_header; }
   /// In lower case, with underscores for spaces; ours, where the header has another.
   [[nodiscard]] const std::vector<std::string>& names() const { return m_names; }
@@ -72,7 +74,13 @@ class TableReader {
  private:
   void find_header(const std::vector<std::string_view>& required,
                    const std::vector<std::string_view>& any_of = {});
-  void name_columns();
+  /// `is_final` also looks at the rows that follow.
+  void name_columns(bool is_final);
+  [[nodiscard]] bool holds_its_kind(std::size_t column, const UsualColumn& meaning) const;
+  void derive_columns(const std::vector<std::string_view>& required);
+  [[nodiscard]] std::vector<std::string_view> missing_of(
+      std::vector<std::string_view> required) const;
+  void derive_cells();
   void check_header() const;
   void split_line();
   [[nodiscard]] std::string plain_number(std::size_t column, std::string_view cell,
@@ -89,12 +97,23 @@ class TableReader {
   std::vector<UsualColumn> m_meanings;
   std::vector<std::string> m_renamings;
   std::optional<std::size_t> m_line_column;
+  /// The columns that the file itself has.
+  std::size_t m_width = 0;
+  /// Those that give m, n and k, and the time, where the file has none of its own.
+  std::optional<std::size_t> m_size_column, m_rate_column;
+  std::array<std::string, 4> m_derived;
+  /// The first line is a row: a list of shapes needs no header.
+  bool m_has_pending_row = false;
   std::string m_record;
   std::string m_unquoted;
   std::vector<std::string_view> m_cells;
   std::int64_t m_line = 0;
   std::int64_t m_lines_read = 0;
 };
+
+/// Names, in one sentence, the columns that are carried through unread.
+void note_unread(const TableReader& table, const std::function<void(const std::string&)>& note,
+                 const std::function<bool(const std::string& name)>& is_read);
 
 /// Splits by RFC 4180, forgiving spaces around quotes. Quoted cells are copied into `unquoted`.
 /// Returns false when the record ends inside quotes.

@@ -48,6 +48,11 @@ struct ImportOptions {
   std::function<void(const std::string&)> warn = [](const std::string&) {};
   /// A table that has one of these columns needs no m, n and k.
   std::vector<std::string> instead_of_shape{};
+  /// Hears of a table's columns that are neither a measurement file's nor among `other_columns`.
+  std::function<void(const std::string&)> note = [](const std::string&) {};
+  std::vector<std::string> other_columns{};
+  /// Also gives the kernels that a profiler listed and did not run.
+  bool keeps_untimed = false;
 };
 
 struct FileFormat;
@@ -80,11 +85,10 @@ class ForeignFile {
   std::unique_ptr<TableReader> as_table(const std::vector<std::string_view>& required,
                                         const Catalogue& catalogue, const ImportOptions& options);
 
-  /// The same for a table that is not of GEMMs: its columns keep their names, and it has one of
-  /// these.
-  std::unique_ptr<TableReader> as_table_of_any(const std::vector<std::string_view>& columns,
-                                               const Catalogue& catalogue,
-                                               const ImportOptions& options);
+  /// The same for a table that is not of GEMMs: it has one of these columns.
+  std::unique_ptr<TableReader> as_table_of_any(
+      const std::vector<std::string_view>& columns, const Catalogue& catalogue,
+      const ImportOptions& options, TableReader::Names naming = TableReader::Names::as_written);
 
   /// One for each GPU or run. Throws InputError, saying what the file is, when it is no trace.
   std::vector<Trace> read_traces(const Catalogue& catalogue, const ImportOptions& options);

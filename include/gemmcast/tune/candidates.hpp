@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "gemmcast/core/query.hpp"
+#include "gemmcast/data/table_reader.hpp"
 
 namespace gemmcast::tune {
 
@@ -52,6 +53,7 @@ std::string why_not(const Query& query, const Candidate& candidate);
 
 /// Reads a table with the measurement file's kernel columns. `usual` fills what a row leaves out.
 std::vector<Candidate> read_candidates(const std::string& path, const Query& usual);
+std::vector<Candidate> read_candidates(TableReader& table, const Query& usual);
 
 /// The query, run by the candidate.
 Query with_candidate(const Query& query, const Candidate& candidate);

@@ -109,6 +109,8 @@ struct Operation {
   Part part = Part::other;
   /// How a checkpoint stores its weights, where that is in fewer than 16 bits.
   std::optional<Weights> weights{};
+  /// A product's own arithmetic, which takes the place of the run's.
+  std::optional<Dtype> dtype{};
   bool operator==(const Operation&) const = default;
 };
 

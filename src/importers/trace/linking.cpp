@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::uint32_t kNone = Events::kNone;
 constexpr int kMostNesting = 256;
+using KernelPlace = std::deque<Events::Kernel>::const_iterator;
 
 /// The operators, nested as they ran.
 class OperatorTree {
@@ -91,14 +92,15 @@ class Linker {
     }
   }
 
-  /// `kernels` are one GPU's, by their starts.
-  Trace link(const auto& kernels) {
+  /// One GPU's kernels, by their starts.
+  Trace link(KernelPlace first, const KernelPlace& end) {
     Trace trace;
     std::vector<Call> calls;
     std::unordered_map<std::uint32_t, std::uint32_t> call_of_operator;
-    const double origin_us = kernels.front().start_us;
+    const double origin_us = first->start_us;
     std::ptrdiff_t waits = 0;
-    for (const Events::Kernel& kernel : kernels) {
+    for (; first != end; ++first) {
+      const Events::Kernel& kernel = *first;
       const Events::Launch* launch = launch_of(kernel);
       if (launch == nullptr && !m_events.launches.empty() &&
           kernel.correlation < m_events.launches.front().correlation) {
@@ -280,7 +282,7 @@ std::vector<Trace> traces_of(Events events, Reading& reading) {
     if (traces.size() == 1024) throw InputError("a trace may have up to 1,024 GPUs");
     const std::int32_t number = first->gpu;
     const auto end = std::ranges::upper_bound(events.kernels, number, {}, &Events::Kernel::gpu);
-    Trace trace = linker.link(std::ranges::subrange(std::exchange(first, end), end));
+    Trace trace = linker.link(std::exchange(first, end), end);
     if (trace.kernels.empty()) continue;
     trace.rank = events.rank;
     if (events.kernels.front().gpu != events.kernels.back().gpu)
