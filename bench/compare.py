@@ -48,15 +48,19 @@ class Bench:
         figures: dict[str, float] = json.loads(subprocess.check_output(command))
         return figures
 
-    def program(self, *words: object, runs: int = 3) -> tuple[float, float]:
+    def program(self, *words: object, runs: int = 3, status: int = 0) -> tuple[float, float]:
+        return self.command(self.build / "gemmcast", *words, runs=runs, status=status)
+
+    def command(self, *words: object, runs: int = 3, status: int = 0) -> tuple[float, float]:
         """Seconds and peak megabytes of the whole command, with its output going to a file."""
         memory = self.scratch / "memory"
-        timer = ("/usr/bin/time", "-f", "%M", "-o", memory, self.build / "gemmcast")
+        command = [str(word) for word in ("/usr/bin/time", "-q", "-f", "%M", "-o", memory, *words)]
 
         def run() -> None:
             with (self.scratch / "output").open("w") as output:
-                command = [str(word) for word in (*timer, *words)]
-                subprocess.run(command, stdout=output, stderr=subprocess.DEVNULL, check=True)
+                result = subprocess.run(command, stdout=output, stderr=subprocess.PIPE, check=False)
+            if result.returncode != status:
+                raise RuntimeError(f"{words} gave {result.returncode}: {result.stderr[-500:]!r}")
 
         return best_seconds(run, runs), int(memory.read_text()) / 1000
 

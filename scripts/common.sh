@@ -8,7 +8,7 @@ say() { echo "gemmcast: $*" >&2; }
 
 # Installs those of the named Debian packages that are missing.
 install_packages() {
-  # Without apt, CMake fetches the libraries, and says so if a tool is missing.
+  # Without apt, CMake names what is missing.
   command -v apt-get >/dev/null || return 0
   local package missing=() as_root=()
   for package in "$@"; do
@@ -30,17 +30,13 @@ install_packages() {
     say "could not install ${missing[*]}; trying without them"
 }
 
-install_libraries() {
-  install_packages zlib1g-dev libcli11-dev libfmt-dev libeigen3-dev libhwy-dev libpugixml-dev \
-    rapidjson-dev libsqlite3-dev libcpp-httplib-dev libhowardhinnant-date-dev libjs-vega pkgconf libopenblas0-pthread "$@"
-}
-
 install_build_packages() {
   local packages=()
   command -v "${CXX:-c++}" >/dev/null || packages+=(g++)
   command -v cmake >/dev/null || packages+=(cmake)
   command -v ninja >/dev/null || packages+=(ninja-build)
-  install_libraries "${packages[@]}" "$@"
+  install_packages zlib1g-dev libcli11-dev libfmt-dev libeigen3-dev libhwy-dev libpugixml-dev rapidjson-dev libsqlite3-dev \
+    libcpp-httplib-dev libhowardhinnant-date-dev libjs-vega pkgconf libopenblas0-pthread "${packages[@]}" "$@"
 }
 
 install_test_packages() { install_build_packages ccache libgtest-dev librapidcheck-dev "$@"; }

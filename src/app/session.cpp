@@ -80,6 +80,7 @@ ReadOptions Session::read_options(const QuerySettings& settings) {
     kernel = label.kernel;
     gemm.dtype = label.dtype.value_or(gemm.dtype);
     gemm.layout = label.layout.value_or(gemm.layout);
+    gemm.weights = label.weights;
   }
   gemm.dtype = settings.dtype.value_or(gemm.dtype);
   gemm.layout = settings.layout.value_or(gemm.layout);
@@ -116,7 +117,7 @@ std::vector<DeviceInfo> Session::devices(const DevicesRequest& request) {
 namespace app {
 
 void apply(const GemmConditions& conditions, Query& query) {
-  query.gemm.weights = conditions.weights;
+  if (conditions.weights) query.gemm.weights = conditions.weights;
   query.gemm.accumulator = conditions.accumulator.value_or(Accumulator::fp32);
   query.timer = conditions.timer;
   query.operands = conditions.operands.value_or(OperandValues::random);

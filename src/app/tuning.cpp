@@ -7,6 +7,7 @@
 #include "gemmcast/core/text.hpp"
 #include "gemmcast/tune/emit.hpp"
 #include "support.hpp"
+#include "tune/cutlass_collective.hpp"
 #include "verify.hpp"
 
 namespace gemmcast {
@@ -82,7 +83,8 @@ std::vector<tune::Call> calls_of(const TuneRequest& request, const Session& sess
   }
   if (calls.empty()) throw InputError("give shapes, such as 4096x11008x4096, or a file of them");
   for (auto& [query, count] : calls) {
-    if (request.emit || request.verify) app::require_plain(query.gemm, "emit or verify");
+    if (request.verify || (request.emit && query.gemm.weights != Weights::fp8_block))
+      app::require_plain(query.gemm, "emit or verify");
     // The paper's kernel has one dtype, and a limit only tells once the clock has settled.
     if (is_tiled && !request.settings.dtype) query.gemm.dtype = Dtype::fp32;
     if (request.studies_tiles && !request.settings.layout) query.gemm.layout = Layout::tt;
@@ -103,6 +105,19 @@ std::vector<std::string> families_of(const TuneRequest& request) {
   if (!families.empty() && std::ranges::count(families, emitted) == 0)
     throw InputError(fmt::format("this --emit needs --kernel {}", emitted));
   return {std::string(emitted)};
+}
+
+/// The kernels that --kernel lists, where it gives any by its full name.
+std::vector<tune::Candidate> named_kernels(const QuerySettings& settings) {
+  std::vector<tune::Candidate> candidates;
+  if (!settings.kernel) return candidates;
+  for (const std::string_view label : split(*settings.kernel, ',')) {
+    tune::Candidate& candidate = candidates.emplace_back(tune::candidate_named(label));
+    candidate.kernel.split_k = settings.split_k;
+    candidate.is_default = candidates.size() == 1;
+  }
+  if (std::ranges::none_of(candidates, &tune::Candidate::is_as_named)) candidates.clear();
+  return candidates;
 }
 
 Ranking rank_one(const TuneRequest& request, const Listener& listener, Predictor& predictor,
@@ -151,13 +166,30 @@ void write_code(const Emitter& emitter, TuneResult& result) {
   result.code = emitter.emit(choices);
 }
 
+bool ranks_unmeasured_collectives(const TuneResult& result) {
+  const auto is_unmeasured = [](const RankedCandidate& entry) {
+    return tune::is_collective(entry.candidate) &&
+           entry.ranked.prediction.basis != Basis::calibrated;
+  };
+  return (result.cover && std::ranges::any_of(result.cover->kernels, tune::is_collective)) ||
+         std::ranges::any_of(result.rankings, [&](const Ranking& ranking) {
+           return std::ranges::any_of(ranking.entries, is_unmeasured);
+         });
+}
+
 }  // namespace
 
 TuneResult Session::tune(const TuneRequest& request) {
   check_combination(request);
   ReadOptions options = read_options(request.settings);
   options.operations = {.columns = options.operations.columns};
-  tune::SpaceOptions space{families_of(request), request.is_wide};
+  tune::SpaceOptions space{families_of(request), request.is_wide, named_kernels(request.settings)};
+  if (space.own.size() > 1) {
+    // The first name gives the dtype and layout, but must not hold the others to its tile.
+    QuerySettings unnamed = request.settings;
+    unnamed.kernel.reset();
+    options.defaults.kernel = read_options(unnamed).defaults.kernel;
+  }
   TuneResult result{
       calls_of(request, *this, options, space.families == std::vector<std::string>{"tiled"})};
   if (request.candidates) {
@@ -196,6 +228,10 @@ TuneResult Session::tune(const TuneRequest& request) {
     }
   }
   if (request.emit) write_code(kEmitters[static_cast<std::size_t>(*request.emit)], result);
+  if (ranks_unmeasured_collectives(result))
+    result.caveat =
+        "the ranking of Hopper's and Blackwell's own CUTLASS kernels is unmeasured: time the first "
+        "few, as with --emit profiler --top 5";
   return result;
 }
 

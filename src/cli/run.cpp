@@ -98,6 +98,7 @@ class Runner {
 
   void operator()(const TuneRequest& request) {
     TuneResult result = m_session.tune(request);
+    if (!result.caveat.empty()) m_session.options().listener.note(result.caveat);
     if (!is_for_a_person())
       return show(app::records_of(request, result), {"shape", "change", "gain", "reason"});
     const std::size_t most_shown = result.calls.size() > 3 ? 3 : 10;

@@ -3,10 +3,22 @@
 #include <algorithm>
 #include <utility>
 
+#include "gemmcast/core/text.hpp"
 #include "text.hpp"
 
 namespace gemmcast::cli {
 namespace {
+
+/// The architecture and the schedule, as in `cutlass sm90 pingpong`.
+std::string brief_collective_name(std::string_view name) {
+  std::string text = "cutlass";
+  for (const std::string_view word : split(name, '_')) {
+    if (word.starts_with("sm") || word.ends_with("sm") || word == "cooperative" ||
+        word == "pingpong" || word == "fastaccum")
+      text += fmt::format(" {}", word);
+  }
+  return text;
+}
 
 /// Adds the columns that only a person is shown.
 std::string candidate_table(std::vector<Record> records, std::vector<app::Shown> columns) {
@@ -21,15 +33,18 @@ std::string candidate_table(std::vector<Record> records, std::vector<app::Shown>
                              (depth.empty() ? "" : "x" + depth));
     if (record.cell("p_mr").index() != 0)
       record.add("registers", whole(record, "p_mr") + "x" + whole(record, "p_nr"));
+    if (record.cell("p_cluster_m").index() != 0)
+      record.add("cluster", whole(record, "p_cluster_m") + "x" + whole(record, "p_cluster_n"));
     const Cell label = record.cell("kernel");
     if (const auto* name = std::get_if<std::string>(&label))
-      record.add("family", name->starts_with("cutlass3x")      ? "cutlass sm90"
+      record.add("family", name->starts_with("cutlass3x")      ? brief_collective_name(*name)
                            : name->starts_with("cutlass_simt") ? "cutlass simt"
                            : name->starts_with("cutlass_")     ? "cutlass"
                                                                : *name);
   }
   columns.insert(columns.begin() + 1, {{"family", "kernel"},
                                        {"tile", "tile"},
+                                       {"cluster", "cluster"},
                                        {"registers", "registers"},
                                        {"stages", "stages"},
                                        {"p_warps", "warps"},

@@ -172,7 +172,8 @@ std::optional<UsualColumn> read_as(const Meaning& meaning,
       is_plain[at] = is_plain[at] || is_among(word, *group);
     } else if (meaning.is_measured && statistic != kStatistics.end()) {
       usual.distance = 1 + static_cast<int>(statistic - kStatistics.begin());
-    } else if (!is_among(word, meaning.qualifiers)) {
+    } else if (!is_among(word, meaning.qualifiers) || (word == "n" && word != words.front())) {
+      // In front, n means a number; behind, it is an axis.
       return std::nullopt;
     }
   }

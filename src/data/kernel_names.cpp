@@ -45,6 +45,10 @@ std::optional<Dtype> cutlass_dtype(std::string_view name) {
   const std::string_view word = name.substr(0, mark).substr(name.rfind('_', mark) + 1);
   const std::string_view rest = name.substr(mark + 4);
   if (word.starts_with('c') || word.starts_with('z') || word.starts_with('g')) return std::nullopt;
+  // A scaled operand is spelt as its scale, an x and its type.
+  const std::string_view operand = rest.substr(0, rest.find('_', 1));
+  if (operand.ends_with("xe2m1")) return Dtype::fp4;
+  if (operand.ends_with("xe4m3") || operand.ends_with("xe5m2")) return Dtype::fp8;
   for (const auto& [type, dtype] :
        {std::pair{"tf32", Dtype::tf32}, {"bf16", Dtype::bf16}, {"f16", Dtype::fp16}}) {
     if (word.ends_with(type)) return dtype;
@@ -74,6 +78,8 @@ void decode_cutlass(std::string_view name, KernelLabel& label) {
   const bool is_triple = label.dtype == Dtype::tf32 && name.find("tf32") == name.npos &&
                          name.find("_s1688gemm_") != name.npos;
   kernel.family = is_triple ? "cutlass-3xtf32" : "cutlass";
+  if (name.find("f32xe") != name.npos) label.weights = Weights::fp8_block;
+  if (name.find("gemm_ue8m0xe2m1") != name.npos) label.weights = Weights::mxfp4;
   kernel.uses_warp_mma = name.starts_with("cutlass_tensorop_");
   for (const std::string_view word : split(name, '_')) {
     const std::vector<int> sizes = sizes_in(word);
@@ -90,6 +96,8 @@ void decode_cutlass(std::string_view name, KernelLabel& label) {
     } else if (sizes.size() == 3 && !kernel.parameter("p_cluster_m")) {
       kernel.set_parameter("p_cluster_m", sizes[0]);
       kernel.set_parameter("p_cluster_n", sizes[1]);
+    } else if (word == "2sm") {
+      kernel.set_parameter("p_sms", 2);
     } else if ((word.size() == 2 || word.size() == 3) &&
                word.find_first_not_of("nt") == word.npos) {
       label.layout = parse_layout(word.substr(0, 2));

@@ -234,6 +234,7 @@ void QueryReader::read_kernel(Query& query) {
     query.gemm.layout = m_last_decoded.layout.value_or(query.gemm.layout);
     if (!m_options.dtype_was_given)
       query.gemm.dtype = m_last_decoded.dtype.value_or(query.gemm.dtype);
+    if (m_last_decoded.weights && !query.gemm.weights) query.gemm.weights = m_last_decoded.weights;
     const Kernel& flags = m_options.defaults.kernel;
     if (!kernel.has_tile() && kernel.family != kVendorFamily) {
       std::tie(kernel.tile_m, kernel.tile_n, kernel.tile_k) =

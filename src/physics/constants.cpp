@@ -32,11 +32,18 @@ double starting_timer_us(const Query& query) {
 
 }  // namespace
 
+bool triton_lacks_tensor_cores(const Query& query) {
+  const int sm = query.device->architecture.sm_version;
+  return sm > 0 && sm < 80 && query.kernel.family == "triton";
+}
+
 Engine engine_of(const Query& query) {
   const auto& dtypes = query.device->architecture.tensor_core_dtypes;
   const bool has_tensor_cores =
       std::find(dtypes.begin(), dtypes.end(), query.gemm.dtype) != dtypes.end();
-  return has_tensor_cores && !query.kernel.simt_only ? Engine::tensor : Engine::vector;
+  return has_tensor_cores && !query.kernel.simt_only && !triton_lacks_tensor_cores(query)
+             ? Engine::tensor
+             : Engine::vector;
 }
 
 double sm_width(const Query& query) {

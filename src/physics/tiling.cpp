@@ -36,6 +36,7 @@ double sm_rate(const Query& query, Engine engine) {
     // Packed arithmetic gives the ordinary cores at most this much on narrow types.
     tflops = std::min(tflops, device.vector_fp32_tflops * 4 / element_bytes(query.gemm.dtype));
   }
+  if (triton_lacks_tensor_cores(query)) tflops = std::min(tflops, device.vector_fp32_tflops);
   const double rate = tflops * 1e6 / (device.sm_count * device.boost_mhz);
   // Units do a power of two per cycle; some makers quote the peak at less than the boost clock.
   const double power_of_two = std::exp2(std::ceil(std::log2(rate)));
@@ -91,12 +92,12 @@ double plain_kernel_cost(const Tile& tile, const Constants& c) {
 /// Two costs that run side by side, though never perfectly.
 double side_by_side(double left, double right) { return std::sqrt(left * left + right * right); }
 
-double threads_of(const Kernel& kernel, double area) {
+double threads_of(const Kernel& kernel, double area, double warp) {
   if (kernel.thread_per_output) return area;
-  if (const auto warps = kernel.parameter("p_warps")) return 32 * std::max(*warps, 1.0);
+  if (const auto warps = kernel.parameter("p_warps")) return warp * std::max(*warps, 1.0);
   if (const auto warps_m = kernel.parameter("p_warps_m")) {
-    return 32 * std::max(1.0, *warps_m * kernel.parameter("p_warps_n").value_or(1) *
-                                  kernel.parameter("p_warps_k").value_or(1));
+    return warp * std::max(1.0, *warps_m * kernel.parameter("p_warps_n").value_or(1) *
+                                    kernel.parameter("p_warps_k").value_or(1));
   }
   return area >= 128 * 128 ? 256 : 128;
 }
@@ -123,12 +124,12 @@ Tile make_tile(const Query& query, Engine engine, double m, double n) {
       std::clamp(std::floor(device.smem_per_sm_kib * 1000 / stage_bytes), 1.0, usual_stages);
   if (kernel.stages) tile.stages = *kernel.stages;
 
-  const double threads = threads_of(kernel, m * n);
+  const double warp = device.architecture.warp_size;
+  const double threads = threads_of(kernel, m * n, warp);
   // An fp32 accumulator for each output, half as much again for operands, and addressing.
   const double registers = std::min(255.0, 32 + 1.5 * m * n / threads);
   tile.block = {threads, registers, stage_bytes * smem_buffers(query, engine, tile)};
   tile.occupancy = occupancy(device, tile.block);
-  const double warp = device.architecture.warp_size;
   tile.warp_fill = threads / (std::ceil(threads / warp) * warp);
   return tile;
 }
@@ -136,8 +137,15 @@ Tile make_tile(const Query& query, Engine engine, double m, double n) {
 }  // namespace
 
 Tile given_tile(const Query& query) {
-  return make_tile(query, engine_of(query), query.kernel.tile_m.value(),
-                   query.kernel.tile_n.value());
+  const Kernel& kernel = query.kernel;
+  const auto count = [&](std::string_view name) {
+    return std::clamp(kernel.parameter(name).value_or(1), 1.0, 16.0);
+  };
+  Tile tile = make_tile(query, engine_of(query), kernel.tile_m.value() / count("p_sms"),
+                        kernel.tile_n.value());
+  tile.cluster_m = count("p_cluster_m");
+  tile.cluster_n = count("p_cluster_n");
+  return tile;
 }
 
 Alignment alignment_of(const Gemm& gemm, double most_bytes) {
@@ -260,8 +268,9 @@ Schedule Scheduler::schedule(const Query& query) const {
 }
 
 Schedule Scheduler::best_split(const Problem& problem, const Tile& tile) const {
-  const double tiles =
-      std::ceil(problem.m / tile.m) * std::ceil(problem.n / tile.n) * problem.batch;
+  const double tiles = std::ceil(problem.m / (tile.m * tile.cluster_m)) * tile.cluster_m *
+                       std::ceil(problem.n / (tile.n * tile.cluster_n)) * tile.cluster_n *
+                       problem.batch;
   Schedule whole = cost(problem, tile, tiles, problem.split_k.value_or(1));
   if (problem.split_k || problem.batch > 1 || tiles > 2 * m_sm_count ||
       whole.cycles < m_split_k_cycles)
@@ -294,8 +303,9 @@ Schedule Scheduler::cost(const Problem& problem, const Tile& tile, double tiles,
   const double step_elements = (rows + columns * problem.weight_share) * depth;
   // Narrow accesses cost nothing for the padding, which is never loaded.
   const double used_share = rows * columns * depth / (tile.m * tile.n * tile.k);
+  const double unshared = (rows / tile.cluster_n + columns / tile.cluster_m) / (rows + columns);
   const double cycles_per_byte =
-      (1 / c.sm_bytes_per_cycle + std::min(even_share, 1.0) / c.l2_bytes_per_cycle) /
+      (1 / c.sm_bytes_per_cycle + unshared * std::min(even_share, 1.0) / c.l2_bytes_per_cycle) /
       m_bandwidth_scale;
 
   Schedule result{.tile = tile, .split_k = split_k, .blocks = blocks};

@@ -22,5 +22,6 @@ endforeach()
 
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION gemmcast)
-  install(TARGETS gemmcast RUNTIME DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+  install(TARGETS gemmcast RUNTIME DESTINATION gemmcast/bin)
+  install(PROGRAMS "${PROJECT_SOURCE_DIR}/python/packaging/launcher.py" DESTINATION "${SKBUILD_SCRIPTS_DIR}" RENAME gemmcast)
 endif()

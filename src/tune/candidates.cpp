@@ -8,6 +8,7 @@
 #include <set>
 #include <span>
 
+#include "cutlass_collective.hpp"
 #include "cutlass_library.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
@@ -22,7 +23,8 @@ struct TritonConfig {
   int m, n, k, stages, warps;
 };
 
-// Those that PyTorch's Inductor tried in the public measurements. The first is the default.
+// Those that PyTorch's Inductor tried in the public measurements, and last the one that Triton's
+// tutorial starts with. The first is the default.
 constexpr auto kTritonConfigs = std::to_array<TritonConfig>(
     {{128, 128, 32, 3, 4}, {16, 32, 16, 3, 2},   {16, 32, 32, 4, 2},   {16, 32, 32, 5, 2},
      {32, 32, 16, 1, 2},   {32, 32, 128, 2, 4},  {32, 64, 32, 5, 8},   {64, 32, 32, 5, 8},
@@ -31,9 +33,21 @@ constexpr auto kTritonConfigs = std::to_array<TritonConfig>(
      {64, 128, 64, 3, 4},  {64, 128, 128, 4, 4}, {128, 64, 32, 2, 2},  {128, 64, 32, 3, 4},
      {128, 64, 32, 4, 8},  {128, 64, 64, 3, 8},  {128, 64, 128, 4, 8}, {128, 128, 32, 2, 8},
      {128, 128, 32, 4, 4}, {128, 128, 64, 3, 4}, {128, 128, 64, 3, 8}, {128, 128, 64, 5, 4},
-     {128, 128, 64, 5, 8}});
-constexpr auto kWideTritonConfigs = std::to_array<TritonConfig>({{128, 256, 64, 3, 8},
-                                                                 {256, 128, 64, 3, 8},
+     {128, 128, 64, 5, 8}, {128, 256, 64, 3, 8}});
+// AMD's back end pipelines through registers, so two stages need one buffer of its small LDS.
+constexpr auto kAmdTritonConfigs = std::to_array<TritonConfig>({{256, 256, 64, 2, 8},
+                                                                {256, 256, 32, 2, 8},
+                                                                {256, 128, 64, 2, 8},
+                                                                {128, 256, 64, 2, 8},
+                                                                {256, 128, 32, 2, 8},
+                                                                {128, 256, 32, 2, 8},
+                                                                {128, 128, 128, 2, 8},
+                                                                {128, 128, 64, 2, 4},
+                                                                {128, 64, 64, 2, 4},
+                                                                {64, 128, 64, 2, 4},
+                                                                {64, 64, 128, 2, 4},
+                                                                {32, 32, 256, 2, 4}});
+constexpr auto kWideTritonConfigs = std::to_array<TritonConfig>({{256, 128, 64, 3, 8},
                                                                  {128, 256, 64, 4, 8},
                                                                  {128, 256, 32, 4, 8},
                                                                  {256, 128, 32, 4, 8},
@@ -43,8 +57,8 @@ constexpr auto kWideTritonConfigs = std::to_array<TritonConfig>({{128, 256, 64, 
                                                                  {256, 128, 128, 3, 8},
                                                                  {128, 128, 128, 4, 4}});
 
-Candidate named(std::string_view family) {
-  return {std::string(family), decode_kernel_label(family).kernel};
+bool is_amd(const Device& device) {
+  return device.architecture.compute_capability.starts_with("gfx");
 }
 
 Candidate with_tile(Candidate candidate, int m, int n, int k) {
@@ -65,7 +79,7 @@ void add_triton(const Query& query, std::span<const TritonConfig> configs, Space
   for (const TritonConfig& config : configs) {
     const int m = shrunk(config.m, gemm.m);
     const int n = shrunk(config.n, gemm.n);
-    Candidate candidate = with_tile(named("triton"), m, n, shrunk(config.k, gemm.k));
+    Candidate candidate = with_tile(candidate_named("triton"), m, n, shrunk(config.k, gemm.k));
     candidate.kernel.stages = config.stages;
     candidate.kernel.set_parameter("p_warps", std::min(config.warps, m * n / 256));
     candidate.is_default = &config == kTritonConfigs.data();
@@ -75,7 +89,7 @@ void add_triton(const Query& query, std::span<const TritonConfig> configs, Space
 
 void add_tiled(const Query& query, Space& space) {
   for (int tile = 1; tile <= 32; ++tile) {
-    Candidate candidate = with_tile(named("tiled"), tile, tile, tile);
+    Candidate candidate = with_tile(candidate_named("tiled"), tile, tile, tile);
     candidate.is_default = tile == 16;
     space.offer(query, std::move(candidate));
   }
@@ -87,7 +101,7 @@ int lanes_of(const Query& query) {
 }
 
 void add_blocked(const Query& query, Space& space) {
-  Candidate automatic = named("blocked");
+  Candidate automatic = candidate_named("blocked");
   automatic.is_default = true;
   space.offer(query, automatic);
 
@@ -103,7 +117,7 @@ void add_blocked(const Query& query, Space& space) {
     for (const int m : {4096, 384, 96}) {
       for (const int n : {96, 192, 384, 768}) {
         for (const int k : {128, 256, 512}) {
-          Candidate candidate = with_tile(named("blocked"), cut(m, gemm.m, rows),
+          Candidate candidate = with_tile(candidate_named("blocked"), cut(m, gemm.m, rows),
                                           cut(n, gemm.n, columns), cut(k, gemm.k, 4));
           candidate.kernel.set_parameter("p_mr", rows);
           candidate.kernel.set_parameter("p_nr", columns);
@@ -117,17 +131,17 @@ void add_blocked(const Query& query, Space& space) {
 void add_family(const Query& query, const std::string& family, bool is_wide, Space& space) {
   const Device& device = *query.device;
   if (family == kVendorFamily || (family == "blas" && device.is_cpu())) {
-    const bool is_amd = device.architecture.compute_capability.starts_with("gfx");
-    Candidate library = named(device.is_cpu()                      ? "blas"
-                              : device.architecture.sm_version > 0 ? "cublas"
-                              : is_amd                             ? "rocblas"
-                                                                   : "vendor");
+    Candidate library = candidate_named(device.is_cpu()                      ? "blas"
+                                        : device.architecture.sm_version > 0 ? "cublas"
+                                        : is_amd(device)                     ? "rocblas"
+                                                                             : "vendor");
     library.is_default = true;
     space.offer(query, library);
   } else if (family == "cutlass") {
     add_cutlass_candidates(query, space);
   } else if (family == "triton") {
     add_triton(query, kTritonConfigs, space);
+    if (is_amd(device)) add_triton(query, kAmdTritonConfigs, space);
     if (is_wide) add_triton(query, kWideTritonConfigs, space);
   } else if (family == "tiled") {
     add_tiled(query, space);
@@ -142,8 +156,7 @@ void add_family(const Query& query, const std::string& family, bool is_wide, Spa
 }
 
 std::string triton_objection(const Query& query, const Kernel& kernel) {
-  const Architecture& chip = query.device->architecture;
-  if (chip.sm_version < 70 && !chip.compute_capability.starts_with("gfx"))
+  if (query.device->architecture.sm_version < 70 && !is_amd(*query.device))
     return "architecture: Triton needs compute capability 7.0 or an AMD GPU";
   if (query.gemm.dtype == Dtype::fp4) return "dtype: tl.dot has no fp4";
   for (const int edge : {*kernel.tile_m, *kernel.tile_n, kernel.tile_k.value_or(32)}) {
@@ -165,12 +178,12 @@ std::string cpu_objection(const Query& query, const Kernel& kernel) {
   return fits ? "" : "registers: the register block does not fit";
 }
 
-std::string resource_objection(const Query& query) {
+std::string resource_objection(const Query& query, const Candidate& candidate) {
   const Device& device = *query.device;
   const physics::Tile tile = physics::given_tile(query);
   const double accumulators = tile.m * tile.n * (query.gemm.dtype == Dtype::fp64 ? 2 : 1) *
                               query.kernel.parameter("p_warps_k").value_or(1);
-  if (accumulators / tile.block.threads > 255)
+  if (accumulators / tile.block.threads > 255 && !is_collective(candidate))
     return "registers: the accumulators need over 255 for each thread";
   if (tile.occupancy.blocks_per_sm > 0) return "";
   switch (tile.occupancy.limiter) {
@@ -234,7 +247,22 @@ std::string why_not(const Query& query, const Candidate& candidate) {
       return fmt::format("alignment: {} = {} is not a multiple of {}", name, size,
                          candidate.alignment);
   }
-  return resource_objection(with_candidate(query, candidate));
+  return resource_objection(with_candidate(query, candidate), candidate);
+}
+
+bool spills_registers(const Query& query, const Candidate& candidate) {
+  // Of a thread's 255 or fewer, operands and addresses need the rest.
+  constexpr double kMostAccumulators = 208;
+  return candidate.kernel.family == "cutlass" && candidate.kernel.has_tile() &&
+         cutlass_accumulators(query, candidate) > kMostAccumulators;
+}
+
+Candidate candidate_named(std::string_view label) {
+  const KernelLabel decoded = decode_kernel_label(label);
+  return {.label = printable(trim(label)),
+          .kernel = decoded.kernel,
+          .alignment = decoded.alignment.value_or(1),
+          .is_as_named = decoded.kernel.has_tile()};
 }
 
 void Space::offer(const Query& query, Candidate candidate) {
@@ -282,6 +310,13 @@ Space space_for(const Query& query, const SpaceOptions& options) {
   std::erase_if(space.candidates, [&](const Candidate& candidate) {
     return !seen.insert(candidate.description()).second;
   });
+  const auto spills = [&](const Candidate& candidate) {
+    return spills_registers(query, candidate);
+  };
+  if (!std::ranges::all_of(space.candidates, spills)) {
+    if (const std::size_t count = std::erase_if(space.candidates, spills); count > 0)
+      space.drop("registers: the accumulators would spill", count);
+  }
   return space;
 }
 
@@ -299,11 +334,11 @@ std::vector<Candidate> read_candidates(TableReader& table, const Query& usual) {
   std::set<std::string> seen;
   while (table.next()) {
     if (candidates.size() == 100'000) table.fail("there may be up to 100,000 candidates");
-    Candidate candidate{printable(table.text(table.column("kernel"))), reader.read_kernel_alone()};
+    Candidate candidate = candidate_named(table.text(table.column("kernel")));
+    candidate.kernel = reader.read_kernel_alone();
     if (candidate.kernel.family == kVendorFamily && candidate.kernel.has_tile())
       table.fail("a tile needs a kernel family: add a kernel column, or pass --kernel");
     if (candidate.label.empty()) candidate.label = candidate.kernel.family;
-    candidate.alignment = decode_kernel_label(candidate.label).alignment.value_or(1);
     candidate.is_default = candidates.empty();
     if (seen.insert(candidate.description()).second) candidates.push_back(std::move(candidate));
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cutlass_collective.hpp"
 #include "gemmcast/core/text.hpp"
 #include "gemmcast/data/kernel_names.hpp"
 
@@ -31,8 +32,6 @@ constexpr std::string_view kHalf80 =
     "128x256x64:3:241 256x64x64:3:411 256x64x64:4:411 64x256x64:3:141 64x256x64:4:141 "
     "128x128x64:3:221 "
     "128x128x64:4:221 128x64x64:3:221 64x128x64:3:221 64x64x64:5:221";
-constexpr std::string_view kHalf90 =
-    "128x128x64:0:431 128x256x64:0:431 256x128x64:0:431 64x256x64:0:431";
 constexpr std::string_view kTf32 =
     "128x128x16:3:221 128x128x16:4:221 128x128x16:5:221 256x128x16:3:421 128x256x16:3:241 "
     "256x64x16:4:411 "
@@ -62,15 +61,6 @@ constexpr std::string_view kByte80 =
 // For each dtype, the quickest first.
 constexpr auto kSeries = std::to_array<CutlassSeries>({
     {Dtype::fp16,
-     90,
-     90,
-     "cutlass3x_sm90_tensorop_gemm_f16_f16_f32_f16_f16",
-     {64, 8, 16},
-     8,
-     8,
-     false,
-     kHalf90},
-    {Dtype::fp16,
      80,
      kAnySm,
      "cutlass_tensorop_f16_s16816gemm_f16",
@@ -91,15 +81,6 @@ constexpr auto kSeries = std::to_array<CutlassSeries>({
     {Dtype::fp16, 70, 70, "cutlass_tensorop_f16_s884gemm_f16", {8, 8, 4}, 1, 8, false, kHalf70},
     {Dtype::fp16, 60, kAnySm, "cutlass_simt_hgemm", {1, 1, 1}, 1, 1, false, kSimt50},
     {Dtype::bf16,
-     90,
-     90,
-     "cutlass3x_sm90_tensorop_gemm_bf16_bf16_f32_bf16_bf16",
-     {64, 8, 16},
-     8,
-     8,
-     false,
-     kHalf90},
-    {Dtype::bf16,
      80,
      kAnySm,
      "cutlass_tensorop_bf16_s16816gemm_bf16",
@@ -108,29 +89,11 @@ constexpr auto kSeries = std::to_array<CutlassSeries>({
      8,
      false,
      kHalf80},
-    {Dtype::tf32,
-     90,
-     90,
-     "cutlass3x_sm90_tensorop_tf32gemm_f32_f32_f32_f32_f32",
-     {64, 8, 8},
-     4,
-     4,
-     true,
-     "128x128x32:0:431"},
     {Dtype::tf32, 80, kAnySm, "cutlass_tensorop_s1688tf32gemm", {16, 8, 8}, 1, 4, false, kTf32},
     {Dtype::fp32, 50, kAnySm, "cutlass_simt_sgemm", {1, 1, 1}, 1, 1, false, kSimt50},
     {Dtype::fp32, 80, kAnySm, "cutlass_simt_sgemm", {1, 1, 1}, 1, 1, false, kSimt80},
     {Dtype::fp64, 80, kAnySm, "cutlass_tensorop_d884gemm", {8, 8, 4}, 1, 1, false, kDouble80},
     {Dtype::fp64, 50, kAnySm, "cutlass_simt_dgemm", {1, 1, 1}, 1, 1, false, kSimt50},
-    {Dtype::fp8,
-     90,
-     90,
-     "cutlass3x_sm90_tensorop_gemm_e4m3_e4m3_f32_bf16_bf16",
-     {64, 8, 32},
-     16,
-     16,
-     true,
-     "128x128x128:0:431 128x256x128:0:431"},
     {Dtype::fp8,
      89,
      100,
@@ -146,7 +109,8 @@ constexpr auto kSeries = std::to_array<CutlassSeries>({
 
 bool runs_on(const CutlassSeries& series, const Query& query) {
   const int sm = query.device->architecture.sm_version;
-  return series.dtype == query.gemm.dtype && sm >= series.least_sm && sm <= series.most_sm;
+  return series.dtype == query.gemm.dtype && sm >= series.least_sm && sm <= series.most_sm &&
+         !query.gemm.has_quantised_weights();
 }
 
 void set_warps(Kernel& kernel, const std::array<int, 3>& warps) {
@@ -162,11 +126,6 @@ std::vector<Kernel> kernels_of(const CutlassSeries& series) {
     const auto parts = split(entry, ':');
     Kernel& kernel = kernels.emplace_back(decode_kernel_label(series.prefix).kernel);
     set_tile(kernel, parts[0]);
-    if (series.is_collective()) {
-      // One group of four warps loads, and two multiply. The builder chooses the stages.
-      kernel.set_parameter("p_warps", 12);
-      continue;
-    }
     kernel.stages = static_cast<int>(parse_count(parts[1], "stages"));
     set_warps(kernel, {parts[2][0] - '0', parts[2][1] - '0', parts[2][2] - '0'});
   }
@@ -181,13 +140,13 @@ int widest_alignment(const CutlassSeries& series, const Gemm& gemm) {
 }
 
 /// Slices of k are worth trying only while the tiles leave SMs idle.
-std::vector<int> splits_for(const Query& query, const CutlassSeries& series, const Kernel& kernel) {
+std::vector<int> splits_for(const Query& query, const Kernel& kernel) {
   if (query.kernel.split_k) return {*query.kernel.split_k};
   const Gemm& gemm = query.gemm;
   std::vector<int> splits{1};
   const double tiles = std::ceil(static_cast<double>(gemm.m) / *kernel.tile_m) *
                        std::ceil(static_cast<double>(gemm.n) / *kernel.tile_n);
-  for (int split = 2; split <= 16 && gemm.batch == 1 && !series.is_collective(); split *= 2) {
+  for (int split = 2; split <= 16 && gemm.batch == 1; split *= 2) {
     if (tiles * split <= 4 * query.device->sm_count && gemm.k / split / *kernel.tile_k >= 4)
       splits.push_back(split);
   }
@@ -203,26 +162,45 @@ std::array<int, 3> warps_of(const Kernel& kernel) {
   return {along("p_warps_m"), along("p_warps_n"), along("p_warps_k")};
 }
 
+std::optional<CutlassName> split_cutlass_name(std::string_view name) {
+  // cutlass_UNITS[_RESULT]_{h|s|d|i}[INSTRUCTION][tf32]gemm[_OPERAND][_TILE...]
+  const std::vector<std::string_view> words = split(name, '_');
+  const auto main = std::ranges::find_if(words, [](auto word) { return word.ends_with("gemm"); });
+  const auto place = main - words.begin();
+  if (main == words.end() || place < 2 || place > 3 ||
+      (words[1] != "simt" && words[1] != "tensorop"))
+    return std::nullopt;
+  const std::size_t letter = std::string_view("hsdi").find(main->front());
+  if (letter == name.npos) return std::nullopt;
+  const std::string_view sum = std::array{"f16", "f32", "f64", "s32"}[letter];
+  const std::size_t digits_end = main->find_first_not_of("0123456789", 1);
+  const std::string_view rest = main->substr(digits_end);
+  const auto is_type = [&](auto word) { return word < words.end() && find_element(*word); };
+  if ((rest != "gemm" && rest != "tf32gemm") || (is_type(main + 1) && is_type(main + 2)))
+    return std::nullopt;
+  return CutlassName{is_type(main + 1) ? main[1] : sum, place == 3 ? words[2] : sum, sum,
+                     main->substr(1, digits_end - 1)};
+}
+
 std::string cutlass_name(const CutlassSeries& series, const Candidate& candidate, Layout layout) {
   const Kernel& kernel = candidate.kernel;
-  if (series.is_collective()) {
-    return fmt::format("{}_{}x{}x{}_2x1x1_0_{}n_align{}_warpspecialized_{}_epi_tma", series.prefix,
-                       *kernel.tile_m, *kernel.tile_n, *kernel.tile_k, to_string(layout),
-                       candidate.alignment, kernel.tile_m < 128 ? "pingpong" : "cooperative");
-  }
   return fmt::format("{}_{}x{}_{}x{}_{}_align{}", series.prefix, *kernel.tile_m, *kernel.tile_n,
                      *kernel.tile_k, *kernel.stages, to_string(layout), candidate.alignment);
 }
 
 void add_cutlass_candidates(const Query& query, Space& space) {
-  bool has_series = false;
+  const std::size_t count_at_start = space.candidates.size();
+  bool has_series = add_collective_candidates(query, space);
+  // Blackwell runs the older instructions at a small share of its peak.
+  if (space.candidates.size() > count_at_start && query.device->architecture.sm_version >= 100)
+    return;
   for (const CutlassSeries& series : kSeries) {
     if (!runs_on(series, query) || (query.kernel.simt_only && !series.is_simt())) continue;
     has_series = true;
     const std::size_t count_before = space.candidates.size();
     bool is_first = true;
     for (const Kernel& kernel : kernels_of(series)) {
-      for (const int split : splits_for(query, series, kernel)) {
+      for (const int split : splits_for(query, kernel)) {
         Candidate candidate{"", kernel, widest_alignment(series, query.gemm),
                             std::exchange(is_first, false)};
         candidate.kernel.split_k = split;
@@ -234,25 +212,25 @@ void add_cutlass_candidates(const Query& query, Space& space) {
       }
     }
     // Older tensor instructions serve only where the newer cannot.
-    if (space.candidates.size() > count_before && !series.is_collective() && !series.is_simt())
-      break;
+    if (space.candidates.size() > count_before && !series.is_simt()) break;
   }
   if (!has_series)
-    space.drop(fmt::format("architecture: CUTLASS's library has no {} kernel here for {}",
-                           to_string(query.gemm.dtype), query.device->name));
+    space.drop(fmt::format("architecture: CUTLASS's library has no {} kernel{} here for {}",
+                           to_string(query.gemm.dtype),
+                           query.gemm.has_quantised_weights() ? " with these weights" : "",
+                           query.device->name));
 }
 
 const CutlassSeries* series_for(const Query& query, const Candidate& candidate) {
   const Kernel& kernel = candidate.kernel;
-  const bool is_collective = candidate.label.starts_with("cutlass3x");
+  const auto name = split_cutlass_name(candidate.label);
   for (const CutlassSeries& series : kSeries) {
-    if (!runs_on(series, query) || series.is_collective() != is_collective ||
-        (kernel.simt_only && !series.is_simt()))
-      continue;
+    if (!runs_on(series, query) || (kernel.simt_only && !series.is_simt())) continue;
+    if (name && name->instruction != split_cutlass_name(series.prefix)->instruction) continue;
     // More than two stages need the asynchronous copies of sm_80.
     const bool is_multistage = series.least_sm >= 80;
     const bool has_two_stage_rival = series.dtype == Dtype::fp16 || series.dtype == Dtype::fp32;
-    if (!is_collective && kernel.stages &&
+    if (kernel.stages &&
         (is_multistage ? kernel.stages < 3 && has_two_stage_rival : kernel.stages > 2))
       continue;
     return &series;
@@ -262,6 +240,12 @@ const CutlassSeries* series_for(const Query& query, const Candidate& candidate) 
 
 void complete_cutlass_candidate(const Query& query, Candidate& candidate) {
   Kernel& kernel = candidate.kernel;
+  if (is_collective(candidate)) return set_collective_warps(kernel);
+  if (auto own = candidate.is_as_named ? std::nullopt : collective_for_tile(query, kernel)) {
+    own->is_default = candidate.is_default;
+    candidate = std::move(*own);
+    return;
+  }
   const CutlassSeries* series = series_for(query, candidate);
   if (series == nullptr || !kernel.has_tile()) return;
   const Kernel usual = kernels_of(*series).front();
@@ -271,7 +255,6 @@ void complete_cutlass_candidate(const Query& query, Candidate& candidate) {
   if (!kernel.stages) kernel.stages = usual.stages;
   if (candidate.label.find("_align") == std::string::npos)
     candidate.alignment = widest_alignment(*series, query.gemm);
-  if (series->is_collective()) return kernel.set_parameter("p_warps", 12);
   if (kernel.parameter("p_warps_m")) return set_warps(kernel, warps_of(kernel));
   for (const Kernel& known : kernels_of(*series)) {
     if (known.tile_m == kernel.tile_m && known.tile_n == kernel.tile_n &&
@@ -291,13 +274,19 @@ void complete_cutlass_candidate(const Query& query, Candidate& candidate) {
 
 std::string cutlass_objection(const Query& query, const Candidate& candidate) {
   const Kernel& kernel = candidate.kernel;
+  if (const KernelLabel label = decode_kernel_label(candidate.label); candidate.is_as_named) {
+    if (label.dtype.value_or(query.gemm.dtype) != query.gemm.dtype)
+      return "dtype: the kernel is for other operands";
+    if (label.layout.value_or(query.gemm.layout) != query.gemm.layout)
+      return "layout: the kernel is for another";
+  }
+  if (is_collective(candidate)) return collective_objection(query, candidate);
   const CutlassSeries* series = series_for(query, candidate);
   if (series == nullptr)
     return "architecture: the device has no CUTLASS kernel of this dtype and number of stages";
   if (series->is_tn_only && query.gemm.layout != Layout::tn)
     return "layout: these kernels take tn only";
-  if (kernel.split_k > 1 && (query.gemm.batch > 1 || series->is_collective()))
-    return "split-K: not in a batch, nor for sm_90 kernels";
+  if (kernel.split_k > 1 && query.gemm.batch > 1) return "split-K: not in a batch";
   if (kernel.split_k > (query.gemm.k + *kernel.tile_k - 1) / *kernel.tile_k)
     return "split-K: more slices than steps along k";
   if (kernel.stages < 2 && kernel.stages) return "stages: CUTLASS needs two or more";
@@ -310,12 +299,23 @@ std::string cutlass_objection(const Query& query, const Candidate& candidate) {
   return "";
 }
 
+double cutlass_accumulators(const Query& query, const Candidate& candidate) {
+  if (is_collective(candidate)) {
+    const auto kernel = parse_collective(candidate.label);
+    return kernel ? collective_accumulators(*kernel) : 0;
+  }
+  const Kernel& kernel = candidate.kernel;
+  const std::array<int, 3> warps = warps_of(kernel);
+  // fp8 keeps a second set, into which it adds the tensor cores' less precise partial sums.
+  const bool is_doubled = query.gemm.dtype == Dtype::fp64 || query.gemm.dtype == Dtype::fp8;
+  return 1.0 * *kernel.tile_m * *kernel.tile_n / (32 * warps[0] * warps[1]) * (is_doubled ? 2 : 1);
+}
+
 bool is_in_cutlass_library(const CutlassSeries& series, const Candidate& candidate) {
   const Kernel& kernel = candidate.kernel;
   return std::ranges::any_of(kernels_of(series), [&](const Kernel& known) {
     return known.tile_m == kernel.tile_m && known.tile_n == kernel.tile_n &&
-           known.tile_k == kernel.tile_k &&
-           (series.is_collective() || known.stages == kernel.stages);
+           known.tile_k == kernel.tile_k && known.stages == kernel.stages;
   });
 }
 

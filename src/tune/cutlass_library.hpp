@@ -1,8 +1,10 @@
 #pragma once
 
-// What CUTLASS 4.2's kernel library holds. A test checks each name against its generator.
+// The kernels of CUTLASS 4.2's library that use its older, warp-level interface. A test checks each
+// name against the library's generator.
 
 #include <array>
+#include <optional>
 #include <string>
 
 #include "gemmcast/tune/candidates.hpp"
@@ -25,10 +27,19 @@ struct CutlassSeries {
   std::string_view tiles;
 
   [[nodiscard]] bool is_simt() const { return instruction[0] == 1; }
-  /// Built by CUTLASS 3's collective builder, on TMA and `wgmma`.
-  [[nodiscard]] bool is_collective() const { return least_sm == 90; }
 };
 
+/// The parts of a name such as `cutlass_tensorop_bf16_s16832gemm_e4m3_128x128_64x5_tn_align16`.
+struct CutlassName {
+  std::string_view operand, result, accumulator;
+  /// Its sizes run together; empty on the ordinary cores.
+  std::string_view instruction;
+};
+
+/// None for a kernel that is complex, sparse or mixed, or that rounds its operands otherwise.
+std::optional<CutlassName> split_cutlass_name(std::string_view name);
+
+/// Adds the collective builders' kernels too.
 void add_cutlass_candidates(const Query& query, Space& space);
 
 /// The series that would run the candidate's tile; null when the device and dtype have none.
@@ -39,6 +50,9 @@ void complete_cutlass_candidate(const Query& query, Candidate& candidate);
 
 /// Why CUTLASS would not compile or start the candidate; empty when it would.
 std::string cutlass_objection(const Query& query, const Candidate& candidate);
+
+/// The 32-bit registers in which each thread keeps its sums.
+double cutlass_accumulators(const Query& query, const Candidate& candidate);
 
 std::string cutlass_name(const CutlassSeries& series, const Candidate& candidate, Layout layout);
 

@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <set>
 
+#include "cutlass_collective.hpp"
 #include "cutlass_library.hpp"
+#include "cutlass_types.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
 
@@ -18,105 +21,10 @@ void require_family(const Candidate& candidate, std::string_view family) {
                                  quote(candidate.label)));
 }
 
-const CutlassSeries& series_of(const Choice& choice) {
+void require_cutlass(const Choice& choice) {
   require_family(choice.candidate, "cutlass");
   if (const std::string reason = why_not(choice.query, choice.candidate); !reason.empty())
     throw InputError(reason);
-  return *series_for(choice.query, choice.candidate);
-}
-
-struct Types {
-  std::string_view operand, result, accumulator;
-};
-
-Types types_of(const CutlassSeries& series) {
-  switch (series.dtype) {
-    case Dtype::fp64: return {"double", "double", "double"};
-    case Dtype::fp16:
-      return {"cutlass::half_t", "cutlass::half_t", series.is_simt() ? "cutlass::half_t" : "float"};
-    case Dtype::bf16: return {"cutlass::bfloat16_t", "cutlass::bfloat16_t", "float"};
-    case Dtype::fp8: return {"cutlass::float_e4m3_t", "cutlass::bfloat16_t", "float"};
-    case Dtype::int8: return {"int8_t", "int32_t", "int32_t"};
-    default: return {"float", "float", "float"};
-  }
-}
-
-std::string layout_type(bool is_row_major) {
-  return is_row_major ? "cutlass::layout::RowMajor" : "cutlass::layout::ColumnMajor";
-}
-
-/// Results are stored at most 16 bytes at a time.
-int result_alignment(const CutlassSeries& series, const Candidate& candidate) {
-  return std::min(candidate.alignment, series.dtype == Dtype::int8 ? 4 : 8);
-}
-
-std::string universal_type(const Choice& choice, const CutlassSeries& series, std::size_t number) {
-  const Gemm& gemm = choice.query.gemm;
-  const Kernel& kernel = choice.candidate.kernel;
-  const Types types = types_of(series);
-  const std::array<int, 3> warps = warps_of(kernel);
-  // A thread cannot store more than its share of eight rows of the tile.
-  const int stored = std::clamp(*kernel.tile_n * 8 / (32 * warps[1]), 1,
-                                result_alignment(series, choice.candidate));
-  return fmt::format(
-      R"(using Gemm{number} = cutlass::gemm::device::GemmUniversal<
-    {operand}, {a}, {operand}, {b},
-    {result}, cutlass::layout::RowMajor, {accumulator},
-    cutlass::arch::{units}, cutlass::arch::Sm{sm},
-    cutlass::gemm::GemmShape<{m}, {n}, {k}>, cutlass::gemm::GemmShape<{warp_m}, {warp_n}, {warp_k}>,
-    cutlass::gemm::GemmShape<{instruction}>,
-    cutlass::epilogue::thread::LinearCombination<{result}, {stored}, {accumulator}, {accumulator}>,
-    cutlass::gemm::threadblock::GemmIdentityThreadblockSwizzle<8>,
-    /*Stages=*/{stages}, /*AlignmentA=*/{alignment}, /*AlignmentB=*/{alignment}, cutlass::arch::{operation}>;
-// Pass this as batch_count, in GemmUniversalMode::kGemm.
-constexpr int kSplitK{number} = {split};
-)",
-      fmt::arg("number", number), fmt::arg("operand", types.operand),
-      fmt::arg("result", types.result), fmt::arg("accumulator", types.accumulator),
-      fmt::arg("a", layout_type(gemm.a_is_row_major())),
-      fmt::arg("b", layout_type(gemm.b_is_row_major())),
-      fmt::arg("units", series.is_simt() ? "OpClassSimt" : "OpClassTensorOp"),
-      fmt::arg("sm", series.least_sm), fmt::arg("m", *kernel.tile_m), fmt::arg("n", *kernel.tile_n),
-      fmt::arg("k", *kernel.tile_k), fmt::arg("warp_m", *kernel.tile_m / warps[0]),
-      fmt::arg("warp_n", *kernel.tile_n / warps[1]), fmt::arg("warp_k", *kernel.tile_k / warps[2]),
-      fmt::arg("instruction", fmt::join(series.instruction, ", ")), fmt::arg("stored", stored),
-      fmt::arg("stages", *kernel.stages), fmt::arg("alignment", choice.candidate.alignment),
-      fmt::arg("operation",
-               series.dtype == Dtype::int8 ? "OpMultiplyAddSaturate" : "OpMultiplyAdd"),
-      fmt::arg("split", kernel.split_k.value_or(1)));
-}
-
-std::string collective_type(const Choice& choice, const CutlassSeries& series, std::size_t number) {
-  const Gemm& gemm = choice.query.gemm;
-  const Kernel& kernel = choice.candidate.kernel;
-  const Types types = types_of(series);
-  const bool is_pingpong = kernel.tile_m < 128;
-  return fmt::format(
-      R"(using Tile{number} = cute::Shape<cute::Int<{m}>, cute::Int<{n}>, cute::Int<{k}>>;
-using Cluster{number} = cute::Shape<cute::_2, cute::_1, cute::_1>;
-using Epilogue{number} = typename cutlass::epilogue::collective::CollectiveBuilder<
-    cutlass::arch::Sm90, cutlass::arch::OpClassTensorOp, Tile{number}, Cluster{number},
-    cutlass::epilogue::collective::EpilogueTileAuto, float, float,
-    {result}, cutlass::layout::RowMajor, {stored}, {result}, cutlass::layout::RowMajor, {stored},
-    cutlass::epilogue::{epilogue}>::CollectiveOp;
-using Mainloop{number} = typename cutlass::gemm::collective::CollectiveBuilder<
-    cutlass::arch::Sm90, cutlass::arch::OpClassTensorOp,
-    {operand}, {a}, {alignment}, {operand}, {b}, {alignment},
-    float, Tile{number}, Cluster{number},
-    cutlass::gemm::collective::StageCountAutoCarveout<sizeof(typename Epilogue{number}::SharedStorage)>,
-    cutlass::gemm::{schedule}>::CollectiveOp;
-using Gemm{number} = cutlass::gemm::device::GemmUniversalAdapter<
-    cutlass::gemm::kernel::GemmUniversal<cute::Shape<int, int, int, int>, Mainloop{number}, Epilogue{number}>>;
-)",
-      fmt::arg("number", number), fmt::arg("operand", types.operand),
-      fmt::arg("result", types.result), fmt::arg("a", layout_type(gemm.a_is_row_major())),
-      fmt::arg("b", layout_type(gemm.b_is_row_major())), fmt::arg("m", *kernel.tile_m),
-      fmt::arg("n", *kernel.tile_n), fmt::arg("k", *kernel.tile_k),
-      fmt::arg("stored", result_alignment(series, choice.candidate)),
-      fmt::arg("alignment", choice.candidate.alignment),
-      fmt::arg("epilogue", is_pingpong ? "TmaWarpSpecialized" : "TmaWarpSpecializedCooperative"),
-      fmt::arg("schedule", is_pingpong ? "KernelTmaWarpSpecializedPingpong"
-                                       : "KernelTmaWarpSpecializedCooperative"));
 }
 
 std::string architecture_of(const Query& query) {
@@ -127,15 +35,56 @@ std::string architecture_of(const Query& query) {
 /// The profiler's C is column-major. Its CUTLASS 2 kernels compute the transpose, so the mirrored
 /// problem runs the very kernel that a row-major C needs.
 Gemm as_the_profiler_sees_it(const Choice& choice) {
-  return series_of(choice).is_collective() ? choice.query.gemm : mirrored(choice.query.gemm);
+  const Candidate& candidate = choice.candidate;
+  return is_collective(candidate) || candidate.is_as_named ? choice.query.gemm
+                                                           : mirrored(choice.query.gemm);
 }
 
 std::string library_name(const Choice& choice) {
-  const CutlassSeries& series = series_of(choice);
-  if (!is_in_cutlass_library(series, choice.candidate))
+  require_cutlass(choice);
+  const Candidate& candidate = choice.candidate;
+  std::string name;
+  if (candidate.is_as_named) {
+    // The name goes into a shell command.
+    const auto is_plain = [](unsigned char letter) {
+      return std::isalnum(letter) != 0 || letter == '_';
+    };
+    if (std::ranges::all_of(candidate.label, is_plain)) name = candidate.label;
+  } else if (is_collective(candidate)) {
+    name = collective_library_name(choice.query, candidate);
+  } else if (const CutlassSeries& series = *series_for(choice.query, candidate);
+             is_in_cutlass_library(series, candidate)) {
+    name = cutlass_name(series, candidate, as_the_profiler_sees_it(choice).layout);
+  }
+  if (name.empty())
     throw InputError(fmt::format("cutlass_profiler has no kernel {}: use --emit cutlass",
-                                 quote(choice.candidate.description())));
-  return cutlass_name(series, choice.candidate, as_the_profiler_sees_it(choice).layout);
+                                 quote(candidate.description())));
+  return name;
+}
+
+std::string profiler_command(const Choice& choice) {
+  const std::string name = library_name(choice);
+  Gemm gemm = as_the_profiler_sees_it(choice);
+  std::string note;
+  std::string_view operation = "gemm";
+  if (const auto kernel = parse_collective(name)) {
+    if (kernel->schedule->scaling == Scaling::blockwise) operation = "blockwise_gemm";
+    if (kernel->schedule->scaling == Scaling::tensor) operation = "block_scaled_gemm";
+    const std::int64_t unit = kernel->c_is_row_major ? 1 : kernel->c_alignment();
+    if (gemm.m % unit != 0) {
+      note = fmt::format(
+          "# This kernel stores a column-major C in runs of {}, so m is padded from {}. The tiles "
+          "are the same.\n",
+          unit, gemm.m);
+      gemm.m += unit - gemm.m % unit;
+    }
+  }
+  return note + fmt::format(
+                    "build/tools/profiler/cutlass_profiler --operation={} --kernels={} --m={} "
+                    "--n={} --k={} "
+                    "--alpha={:g} --beta={:g} --batch_count={} --split_k_slices={}\n",
+                    operation, name, gemm.m, gemm.n, gemm.k, gemm.alpha, gemm.beta, gemm.batch,
+                    choice.candidate.kernel.split_k.value_or(1));
 }
 
 }  // namespace
@@ -146,8 +95,8 @@ std::string emit_cutlass(std::span<const Choice> choices) {
   std::string types;
   for (std::size_t at = 0; at < choices.size(); ++at) {
     const Choice& choice = choices[at];
-    const CutlassSeries& series = series_of(choice);
-    if (series.is_collective()) {
+    require_cutlass(choice);
+    if (is_collective(choice.candidate)) {
       headers.insert({"cutlass/epilogue/collective/collective_builder.hpp",
                       "cutlass/gemm/collective/collective_builder.hpp",
                       "cutlass/gemm/device/gemm_universal_adapter.h",
@@ -158,8 +107,9 @@ std::string emit_cutlass(std::span<const Choice> choices) {
     const Gemm& gemm = choice.query.gemm;
     types += fmt::format("\n// For {} {} {}.\n", shape_text(gemm), to_string(gemm.dtype),
                          to_string(gemm.layout));
-    types += series.is_collective() ? collective_type(choice, series, at + 1)
-                                    : universal_type(choice, series, at + 1);
+    if (spills_registers(choice.query, choice.candidate))
+      types += "// Its accumulators do not fit in the registers: expect ptxas to report spills.\n";
+    types += cutlass_type(choice, at + 1);
   }
   // Without NDEBUG, assertions make ptxas serialise wgmma.
   std::string text = fmt::format(
@@ -189,15 +139,7 @@ std::string emit_profiler(std::span<const Choice> choices) {
       "# it runs the kernel that a row-major C needs.\n"
       "cmake -B build " +
       emit_cmake(choices) + "cmake --build build --target cutlass_profiler\n";
-  for (const Choice& choice : choices) {
-    const Gemm gemm = as_the_profiler_sees_it(choice);
-    text += fmt::format(
-        "build/tools/profiler/cutlass_profiler --operation=gemm --kernels={} --m={} --n={} --k={} "
-        "--alpha={:g} --beta={:g} "
-        "--batch_count={} --split_k_slices={}\n",
-        library_name(choice), gemm.m, gemm.n, gemm.k, gemm.alpha, gemm.beta, gemm.batch,
-        choice.candidate.kernel.split_k.value_or(1));
-  }
+  for (const Choice& choice : choices) text += profiler_command(choice);
   return text;
 }
 

@@ -54,6 +54,7 @@ def test_a_setting_is_read_under_its_other_names(gemmcast, ask, saved, heading, 
         ("clock", "7"),
         ("out_dtype", "fp32"),
         ("S", "2"),
+        ("warps_n", "2"),
         ("Note", "x"),
     ],
 )
@@ -143,7 +144,9 @@ def test_a_report_takes_whatever_gemmcast_wrote(gemmcast, saved, words, form):
 def test_a_profilers_output_serves_as_candidates(ask):
     best = ask(f"import {FORMATS}/cutlass-profiler-csv --device a100")[0]
     words = f"--dtype {best['dtype']} --candidates {FORMATS}/cutlass-profiler-csv"
-    assert best["kernel"] in [row["kernel"] for row in ask(f"tune 4096x4096x4096 --device a100 {words}")]
+    assert best["kernel"] in [
+        row["kernel"] for row in ask(f"tune 4096x4096x4096 --device a100 {words}")
+    ]
 
 
 def test_compare_reads_a_dtype_column(ask, saved):

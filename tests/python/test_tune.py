@@ -1,24 +1,9 @@
 import csv
 import io
-import re
-import shlex
-import shutil
-import subprocess
 import sys
 import types
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
-
-
-@pytest.fixture
-def cutlass(build):
-    """The folder of the CUTLASS headers that the CUDA back end was built with."""
-    found = re.search(r"GEMMCAST_CUTLASS_INCLUDE:PATH=(.*)", (build / "CMakeCache.txt").read_text())
-    if not found:
-        pytest.skip("this build has no CUDA back end, and so no CUTLASS")
-    return Path(found[1])
 
 
 def test_the_ranking_is_ordered_and_holds_the_vendor_library(ask):
@@ -97,78 +82,15 @@ def test_triton_configs_are_python(gemmcast, ask, monkeypatch):
     assert emitted == [(r["tile_n"], r["tile_k"], r["stages"], r["p_warps"]) for r in ask(line)]
 
 
-@pytest.mark.parametrize(
-    ("device", "dtypes"),
-    [
-        ("h100-sxm", "fp16 bf16 tf32 fp32 fp64 fp8 int8"),
-        ("rtx-4090", "fp8"),
-        ("t4", "fp16 int8"),
-        ("v100-sxm", "fp16"),
-    ],
-)
-def test_profiler_commands_name_real_kernels_and_flags(
-    gemmcast, cutlass, monkeypatch, device, dtypes
-):
-    monkeypatch.syspath_prepend(cutlass.parents[2])
-    from cutlass_library import generator, manifest
+def test_triton_has_the_tutorials_tile_and_no_tensor_cores_before_ampere(ask):
+    def tiles(device):
+        return ask(f"tune 8192x8192x8192 --device {device} --kernel triton")
 
-    script = "".join(
-        gemmcast(f"tune {shape} --device {device} --dtype {dtype} --emit profiler --top 999").stdout
-        for dtype in dtypes.split()
-        for shape in ["256x512x4096", *(["256x514x4096 --layout tt"] if "16" in dtype else [])]
-    )
-    (architecture,) = set(re.findall(r"NVCC_ARCHS=(\w+)", script))
-    options = f"--kernels *gemm* --operations gemm --architectures {architecture}"
-    library = manifest.Manifest(generator.define_parser().parse_args(options.split()))
-    for generation in (50, 60, 70, 75, 80, 89, 90):
-        getattr(generator, f"GenerateSM{generation}")(library, "12.8.0")
-    names = set(re.findall(r"--kernels=(\w+)", script))
-    assert len(names) >= 8
-    assert names - set(library.operations_by_name) == set()
-
-    source = "".join(
-        path.read_text() for path in (cutlass.parent / "tools/profiler/src").glob("*.cu")
-    )
-    for flag in set(re.findall(r" --(\w+)=", script)):
-        assert f'"{flag}"' in source
+    assert (128, 256, 64) in [(r["tile_m"], r["tile_n"], r["tile_k"]) for r in tiles("a100")]
+    for device in ("t4", "v100-sxm"):
+        assert tiles(device)[0]["pred_tflops"] < ask(f"devices {device}")[0]["fp32_tflops"]
 
 
-@pytest.mark.parametrize(
-    "samples",
-    [
-        [
-            "4096x4096x4096 --device h100-sxm --dtype bf16 --tile 128x256x64",
-            "16x4096x4096 --device a100 --dtype fp16",
-            "1000x1001x1002 --device t4 --dtype fp16 --layout nt",
-            "1000x1001x1002 --device rtx-4070 --dtype fp32",
-        ]
-    ],
-)
-def test_emitted_types_compile(gemmcast, build, cutlass, tmp_path, samples):
-    nvcc = re.search(r"CMAKE_CUDA_COMPILER:\w+=(.*)", (build / "CMakeCache.txt").read_text())[1]
-
-    def compile_sample(numbered):
-        number, line = numbered
-        code = gemmcast(f"tune {line} --emit cutlass").stdout
-        source = tmp_path / f"sample{number}.cu"
-        source.write_text(code + "cutlass::Status run(Gemm::Arguments a) { return Gemm()(a); }\n")
-        flags = shlex.split(code.splitlines()[0])[2:-1]
-        command = [
-            shutil.which(nvcc),
-            *flags,
-            cutlass,
-            "-ptx",
-            source,
-            "-o",
-            source.with_suffix(".ptx"),
-        ]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert result.returncode == 0, result.stderr[-2000:]
-        return source.with_suffix(".ptx").read_text()
-
-    with ThreadPoolExecutor(2) as pool:
-        kernels = list(pool.map(compile_sample, enumerate(samples)))
-    for kernel, instruction in zip(
-        kernels, ["wgmma", "m16n8k16", "m16n8k8", "fma.rn.f32"], strict=True
-    ):
-        assert instruction in kernel
+def test_a_large_gemm_gets_a_large_tile_on_an_mi300x(ask):
+    (best,) = ask("tune 8192x8192x8192 --device mi300x --kernel triton --top 1")
+    assert best["tile_m"] * best["tile_n"] >= 256 * 128

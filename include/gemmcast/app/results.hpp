@@ -78,6 +78,8 @@ struct TuneResult {
 
   std::optional<tune::KernelSet> cover{};
   std::string code{};
+  /// Says so where no measurement supports the order of the kernels; else empty.
+  std::string caveat{};
 };
 
 struct NetworkRun {

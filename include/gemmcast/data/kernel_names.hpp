@@ -19,6 +19,8 @@ struct KernelLabel {
   std::optional<int> alignment{};
   /// That of the arithmetic, which may be narrower than the operands' own.
   std::optional<Dtype> dtype{};
+  /// Given where the dtype alone does not say how B is scaled.
+  std::optional<Weights> weights{};
 };
 
 /// Takes a family, a full kernel name, or any other label, which is then a family of its own.

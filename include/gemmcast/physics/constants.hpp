@@ -13,6 +13,9 @@ enum class Engine : std::uint8_t { vector, tensor };
 
 Engine engine_of(const Query& query);
 
+/// Since its pull request 5066, Triton multiplies on the ordinary cores, in fp32, below sm_80.
+bool triton_lacks_tensor_cores(const Query& query);
+
 /// Operand bytes that an SM's units are built to consume per cycle, over those of a V100's:
 /// 1024 fp16 or 128 fp32 operations.
 double sm_width(const Query& query);

@@ -21,9 +21,13 @@ struct Tile {
   double step_math_cycles = 0;
   /// The registers are an estimate, as the compiler settles them.
   BlockResources block{};
+  /// The blocks along m and n that are launched together, and read their operands from L2 once.
+  double cluster_m = 1;
+  double cluster_n = 1;
 };
 
 /// The tile of a query that has one, with the usual depth and stages where it gives none.
+/// Of a tile that two SMs share, it is the half of one.
 Tile given_tile(const Query& query);
 
 /// How a GEMM is laid over the SMs, and what that costs in core cycles.

@@ -17,6 +17,8 @@ struct Candidate {
   int alignment = 1;
   /// What one would run without tuning. Gains are measured against the first such.
   bool is_default = false;
+  /// The user gave the full name, so the code has its types, and a collective kernel's layout of C.
+  bool is_as_named = false;
 
   /// Tells it from all others, as in `triton 128x128x32 stages=3 warps=4`.
   [[nodiscard]] std::string description() const;
@@ -38,7 +40,7 @@ struct Space {
 struct SpaceOptions {
   /// Empty means the vendor library and every tunable family that the device has.
   std::vector<std::string> families{};
-  /// Adds Triton's larger tiles, of which no measurements are built in.
+  /// Adds more of Triton's large tiles, of which no measurements are built in.
   bool is_wide = false;
   /// The user's own list, which takes the place of the built-in ones.
   std::vector<Candidate> own{};
@@ -50,6 +52,13 @@ Space space_for(const Query& query, const SpaceOptions& options = {});
 
 /// Why the candidate cannot run the query's GEMM; empty when it can.
 std::string why_not(const Query& query, const Candidate& candidate);
+
+/// Whether its accumulators leave too few registers for the rest. `space_for` keeps such a
+/// candidate only where there is no other.
+bool spills_registers(const Query& query, const Candidate& candidate);
+
+/// The candidate of a `kernel` label, which may be a full name.
+Candidate candidate_named(std::string_view label);
 
 /// Reads a table with the measurement file's kernel columns. `usual` fills what a row leaves out.
 std::vector<Candidate> read_candidates(const std::string& path, const Query& usual);

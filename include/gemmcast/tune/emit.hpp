@@ -9,14 +9,16 @@
 namespace gemmcast::tune {
 
 // Each takes candidates with the queries that they were chosen for. Nothing of a user's text but
-// numbers reaches the result. They throw InputError for a candidate of another family.
+// numbers and a plain kernel name reaches the result. They throw InputError for a candidate of
+// another family.
 
 struct Choice {
   Query query{};
   Candidate candidate{};
 };
 
-/// A header with one device-level type for each, named Gemm1, Gemm2 and so on. C is row-major.
+/// A header with one device-level type for each, named Gemm1, Gemm2 and so on. C is row-major,
+/// unless the user named a kernel whose C is not.
 std::string emit_cutlass(std::span<const Choice> choices);
 
 /// The commands that build and run these kernels in `cutlass_profiler`.

@@ -102,11 +102,13 @@ std::vector<Corrected> from_tile_reference(const Corrector& own, const Corrector
   return all;
 }
 
-/// The query as the vendor library would run it, where it asks for CUTLASS on an architecture that
-/// has no such rows. The library is built from the same parts, and is a better guide than another
-/// architecture is.
+/// The query as the vendor library would run it, on an architecture that has no rows of its kernels
+/// and where another's are a worse guide. CUTLASS is built from the library's own parts, and Triton
+/// has another compiler for each maker.
 std::optional<Query> as_vendor_library(const Model& model, const Query& query) {
-  if (query.kernel.family != "cutlass" ||
+  const bool is_nvidia = query.device->architecture.sm_version > 0;
+  const std::string& family = query.kernel.family;
+  if ((family != "cutlass" && (family != "triton" || is_nvidia)) ||
       model.coverage.contains(coverage_key(Target::runtime, Scope::architecture, query)))
     return std::nullopt;
   const Query library = without_tile(query, {.simt_only = query.kernel.simt_only});
