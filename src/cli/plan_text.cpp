@@ -11,6 +11,14 @@ std::string plans_text(const Records& plans) {
   return app::render(Format::table, app::records_of(app::shown_plans(plans)));
 }
 
+/// Otherwise a dear GPU seems to win on cost.
+std::string price_note(const PlanSettings& settings, system::Objective objective) {
+  const bool lacks_a_price = settings.hourly_usd.size() < settings.devices.size();
+  return objective == system::Objective::cost && settings.devices.size() > 1 && lacks_a_price
+             ? "Devices with no --price come after the others, by GPU time, not by dollars.\n"
+             : "";
+}
+
 std::string figure(const Record& plan, std::string_view column) {
   return short_number(plan.number(column).value_or(0));
 }
@@ -45,10 +53,11 @@ std::string text_of(const ServingRequest& request, const ServingResult& result) 
   const Record& first = plans.front();
   const auto& [serving, prediction, replicas, binds] = result.choice.options.front();
   std::string text = fmt::format(
-      "{} in {}, {:g} tokens in and {:g} out, {}\n\n{}\nThe first plan{}\n",
+      "{} in {}, {:g} tokens in and {:g} out, {}\n\n{}{}\nThe first plan{}\n",
       printable(result.workload.name), first.text("weights"), serving.input_tokens,
       serving.output_tokens, serving.engine ? to_string(*serving.engine) : "a typical engine",
-      plans_text(plans), binds.empty() ? "" : " is bound by " + binds);
+      plans_text(plans), price_note(request.settings, request.goal.objective),
+      binds.empty() ? "" : " is bound by " + binds);
   text += line("TPOT", fmt::format("{} ms, 90% interval {}", figure(first, "pred_tpot_ms"),
                                    range_text(prediction.tpot_interval_ms.low,
                                               prediction.tpot_interval_ms.high)));
@@ -85,10 +94,10 @@ std::string text_of(const TrainingRequest& request, const TrainingResult& result
   if (request.part != TrainingRequest::Part::plans) return plans_text(plans);
   const Record& first = plans.front();
   const auto& [training, prediction] = result.choice.options.front();
-  std::string text =
-      fmt::format("{} in {}, {} sequences of {} tokens in a step\n\n{}\nThe first plan\n",
-                  printable(result.workload.name), to_string(training.dtype), training.global_batch,
-                  training.sequence, plans_text(plans));
+  std::string text = fmt::format(
+      "{} in {}, {} sequences of {} tokens in a step\n\n{}{}\nThe first plan\n",
+      printable(result.workload.name), to_string(training.dtype), training.global_batch,
+      training.sequence, plans_text(plans), price_note(request.settings, request.goal.objective));
   text += line("step time", fmt::format("{} ms, 90% interval {}", figure(first, "pred_step_ms"),
                                         range_text(prediction.step_interval_ms.low,
                                                    prediction.step_interval_ms.high)));

@@ -143,8 +143,9 @@ std::string brief_table(std::span<const Record> records, const std::vector<app::
 std::string query_title(const Query& query) {
   if (query.operation) return query.operation->title() + ", on " + query.device->name;
   const Gemm& gemm = query.gemm;
-  return fmt::format("{} {} on {} ({}, {}{})", shape_text(gemm), to_string(gemm.dtype),
+  return fmt::format("{} {} on {} ({}, {}{}{})", shape_text(gemm), to_string(gemm.dtype),
                      query.device->name, to_string(gemm.layout), to_string(query.regime),
+                     gemm.weights ? fmt::format(", weights {}", to_string(*gemm.weights)) : "",
                      gemm.batch > 1 ? fmt::format(", batch {}", gemm.batch) : "");
 }
 

@@ -78,6 +78,12 @@ def test_the_search_meets_its_goal_and_ranks_by_cost(ask):
         )
 
 
+def test_a_ranking_by_cost_says_when_it_lacks_prices(gemmcast):
+    line = "plan serving llama-3.1-8b --device h100-sxm,b200 --price h100-sxm=2.5"
+    assert "no --price" in gemmcast(line).stdout
+    assert "no --price" not in gemmcast(f"{line},b200=5").stdout
+
+
 def test_the_front_trades_speed_for_throughput(ask):
     front = ask("plan serving llama-3.1-8b --device l40s --show front")
     users, gpus = (
