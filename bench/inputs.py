@@ -99,6 +99,7 @@ def print_refusals(bench: Bench) -> None:
         ("JSON nested a million deep", "predict --input FILE", '[{"m": ' + "[" * 1_000_000),
         ("a `config.json` of 200 MB", "plan serving FILE", '{"model_type": "' + filler),
         ("an event of 200 MB", "trace FILE", '{"traceEvents": [{"name": "' + filler),
+        ("200,000 shapes", "tune FILE", as_table(shapes(200_000))),
         ("90,000 runs", f"compare resnet18 --batch {counts} --gpus {counts}", ""),
         (
             "a search of 300 limits",

@@ -42,6 +42,8 @@ void check_combination(const TuneRequest& r) {
 /// Rows that differ only in their kernel are one problem.
 std::vector<tune::Call> read_calls(const std::string& path, const Catalogue& catalogue,
                                    const ReadOptions& options) {
+  // Each one's candidates are held until the end.
+  constexpr std::size_t kMostShapes = 100'000;
   const auto opened = importers::open_shapes(path, catalogue, options);
   TableReader& table = *opened;
   QueryReader reader(table, catalogue, options);
@@ -55,6 +57,8 @@ std::vector<tune::Call> read_calls(const std::string& path, const Catalogue& cat
     query.kernel = options.defaults.kernel;
     const auto [place, is_new] = place_of.try_emplace(query_fingerprint(query), calls.size());
     if (is_new) calls.push_back({query, 0});
+    if (calls.size() > kMostShapes)
+      table.fail(fmt::format("there are over {} distinct shapes: split the file", kMostShapes));
     try {
       double& count = calls[place->second].count;
       count = count_column ? count + static_cast<double>(table.count(count_column).value_or(1)) : 1;
@@ -145,6 +149,7 @@ Ranking rank_one(const TuneRequest& request, const Listener& listener, Predictor
     top = kEmitters[static_cast<std::size_t>(*request.emit)].usual_top;
   if (top && !request.studies_tiles && *top < std::ssize(entries))
     entries.resize(static_cast<std::size_t>(*top));
+  entries.shrink_to_fit();
   return ranking;
 }
 

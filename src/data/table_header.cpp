@@ -109,7 +109,6 @@ std::vector<std::string_view> TableReader::missing_of(
 
 void TableReader::find_header(const std::vector<std::string_view>& required,
                               const std::vector<std::string_view>& any_of) {
-  constexpr int kMostTitleLines = 50;
   m_name = m_source->name();
   const bool is_json = starts_json(m_source->peek(4096));
   if (is_json)

@@ -8,6 +8,7 @@
 #include "gemmcast/data/column_names.hpp"
 #include "gemmcast/data/device_file.hpp"
 #include "gemmcast/data/json_value.hpp"
+#include "gemmcast/data/table_reader.hpp"
 #include "reading.hpp"
 
 namespace gemmcast::importers {
@@ -53,7 +54,7 @@ bool is_own_header(std::string_view line) {
   };
   // The others are those that `import` itself writes.
   return names_all({"m", "n", "k"}) || names_all({"device", "sm_count"}) ||
-         names_all({"gpu_from", "gpu_to"}) || names_all({"op", "bytes"}) ||
+         names_all({"gpu_from", "gpu_to"}) || names_all({"op"}) ||
          names_all({"benchmark", "value"}) || names_all({"config", "device"});
 }
 
@@ -66,6 +67,7 @@ const FileFormat* detect(TextSource& source) {
   }
   if (starts_json(start)) return nullptr;
   std::size_t at = 0;
+  int lines = 0;
   for (const std::size_t bytes : {std::size_t{1} << 15U, std::size_t{1} << 23U}) {
     const std::string_view text = source.peek(bytes);
     while (at < text.size()) {
@@ -81,7 +83,7 @@ const FileFormat* detect(TextSource& source) {
         return format.recognises != nullptr && format.recognises(line);
       });
       if (found != formats().end()) return &*found;
-      if (is_own_header(line)) return nullptr;
+      if (++lines <= TableReader::kMostTitleLines && is_own_header(line)) return nullptr;
     }
   }
   // A real file often has one of these pasted above it, so they count only when nothing else does.

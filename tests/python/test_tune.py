@@ -94,3 +94,8 @@ def test_triton_has_the_tutorials_tile_and_no_tensor_cores_before_ampere(ask):
 def test_a_large_gemm_gets_a_large_tile_on_an_mi300x(ask):
     (best,) = ask("tune 8192x8192x8192 --device mi300x --kernel triton --top 1")
     assert best["tile_m"] * best["tile_n"] >= 256 * 128
+
+
+def test_too_many_shapes_are_refused(gemmcast, tmp_path):
+    (tmp_path / "many.csv").write_text("m,n,k\n" + "".join(f"{m},8,8\n" for m in range(1, 100_002)))
+    assert "over 100000 distinct" in gemmcast("tune many.csv --device a100", 2).stderr

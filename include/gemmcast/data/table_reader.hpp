@@ -20,6 +20,9 @@ class TextSource;
 /// JSON objects, in an array or one to a line.
 class TableReader {
  public:
+  /// The header is among so many lines.
+  static constexpr int kMostTitleLines = 50;
+
   /// Opens a file, or standard input for `-`. The header is the first line that has all of the
   /// `required` columns. Throws InputError, naming those missing, when there is none.
   TableReader(const std::string& path, const std::vector<std::string_view>& required);
