@@ -168,5 +168,5 @@ def plan_training(
 def trace(
     *traces: Path | Profile, model: Model | Path | None = None, **options: object
 ) -> Rows[Row]:
-    """Files of PyTorch's profiler or Nsight Systems, or `torch.profiler.profile`s that have stopped."""
+    """Files of PyTorch's profiler or Nsight Systems, or stopped `torch.profiler.profile`s."""
     return _rows(Row, "trace", model, options | {"FILE": [path_of(one) for one in traces]})

@@ -41,12 +41,11 @@ class PlanRows {
   const Asked& read() {
     Asked& request = std::get<Asked>(m_form.request) = m_base;
     for (const auto& [column, field] : m_fields) {
-      const std::string_view text = table->text(column);
-      if (text.empty()) continue;
-      const bool is_number = field->type == "N" || field->type == "R" || field->type == "SHARE" ||
-                             field->type == "GBIT_S";
-      field->set(is_number ? Value{fmt::format("{}", table->number(column).value())}
-                           : Value{std::string(text)});
+      if (table->text(column).empty()) continue;
+      if (field->type == "R" || field->type == "SHARE" || field->type == "GBIT_S")
+        field->set({fmt::format("{}", table->number(column).value())});
+      else
+        field->set({table->plain_text(column)});
     }
     std::optional<std::string>& config = request.settings.config;
     if (!config && !table->text(table->column("model")).empty())

@@ -92,15 +92,17 @@ std::vector<std::string_view> words_of(std::string_view line) {
   return words;
 }
 
-std::vector<std::string> cells_of(std::string_view line) {
+char cell_separator(std::string_view line) {
   const auto count = [&](char letter) { return std::ranges::count(line, letter); };
   // Where decimals are commas, there are about as many of them as of separators.
-  const char separator = 2 * count(';') > count(',')    ? ';'
-                         : 2 * count('\t') > count(',') ? '\t'
-                                                        : ',';
+  return 2 * count(';') > count(',') ? ';' : 2 * count('\t') > count(',') ? '\t' : ',';
+}
+
+std::vector<std::string> cells_of(std::string_view line, std::optional<char> separator) {
   std::string unquoted;
   std::vector<std::string_view> views;
-  if (!split_record(line, separator, unquoted, views)) return {};
+  if (!split_record(line, separator ? *separator : cell_separator(line), unquoted, views))
+    return {};
   std::vector<std::string> cells;
   cells.reserve(views.size());
   for (const std::string_view view : views) cells.emplace_back(trim(view));

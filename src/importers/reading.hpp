@@ -119,8 +119,10 @@ std::string_view until(std::string_view text, std::string_view stops);
 /// Split at runs of spaces and tabs.
 std::vector<std::string_view> words_of(std::string_view line);
 
-/// A line's trimmed cells, between commas, or the semicolons or tabs of a spreadsheet.
-std::vector<std::string> cells_of(std::string_view line);
+/// A comma, or the semicolon or tab of a spreadsheet.
+char cell_separator(std::string_view line);
+/// A line's trimmed cells. Where they may hold commas, pass the header's separator.
+std::vector<std::string> cells_of(std::string_view line, std::optional<char> separator = {});
 
 bool has_cells(std::string_view line, std::initializer_list<std::string_view> names);
 

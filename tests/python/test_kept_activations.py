@@ -69,9 +69,14 @@ def saved_bytes(recompute, count=LAYERS):
 @pytest.mark.parametrize("recompute", ["none", "selective", "full"])
 def test_activations_are_what_the_backward_pass_keeps(package, recompute):
     config = {
-        "model_type": "llama", "num_hidden_layers": LAYERS, "hidden_size": WIDTH, "vocab_size": 1000,
-        "num_attention_heads": HEADS, "num_key_value_heads": KV_HEADS, "intermediate_size": INNER,
-    }  # fmt: skip
+        "model_type": "llama",
+        "num_hidden_layers": LAYERS,
+        "hidden_size": WIDTH,
+        "vocab_size": 1000,
+        "num_attention_heads": HEADS,
+        "num_key_value_heads": KV_HEADS,
+        "intermediate_size": INNER,
+    }
     plan = package.plan_training(
         config, device="l40s", gpus=1, sequence=TOKENS, micro_batch=2, recompute=recompute
     )[0]

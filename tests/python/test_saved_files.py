@@ -247,7 +247,8 @@ def test_every_catalogued_device_passes_as_a_file(gemmcast, ask, saved):
 )
 def test_tunableop_from_another_gpu_gets_a_warning(gemmcast, saved, device, warns):
     name = saved(
-        "Validator,PT_VERSION,2.5.0 / Validator,GCN_ARCH_NAME,gfx942:sramecc+:xnack- / GemmTunableOp_Half_TN,tn_512_64_256,Default,0.02"
+        "Validator,PT_VERSION,2.5.0 / Validator,GCN_ARCH_NAME,gfx942:sramecc+:xnack- / "
+        "GemmTunableOp_Half_TN,tn_512_64_256,Default,0.02"
     )
     assert ("gfx942" in gemmcast(f"import {name} --device {device}").stderr) == warns
 
@@ -255,10 +256,12 @@ def test_tunableop_from_another_gpu_gets_a_warning(gemmcast, saved, device, warn
 def test_a_cutlass_2_tile_lies_along_the_mirrored_problem(ask, saved):
     kernel = "cutlass_tensorop_f16_s16816gemm_f16_256x64_32x4_tn_align8"
     name = saved(
-        f"Provider,Operation,Disposition,m,n,k,A,B,C,Runtime / CUTLASS,{kernel},passed,64,16384,4096,f16:row,f16:column,f16:column,0.1"
+        f"Provider,Operation,Disposition,m,n,k,A,B,C,Runtime / "
+        f"CUTLASS,{kernel},passed,64,16384,4096,f16:row,f16:column,f16:column,0.1"
     )
     mirrored = ask(
-        f"predict 16384x64x4096 --device a100 --kernel {kernel} --regime cold --timer loop --split-k 1"
+        f"predict 16384x64x4096 --device a100 --kernel {kernel} "
+        "--regime cold --timer loop --split-k 1"
     )[0]
     assert ask(f"predict --input {name} --device a100")[0]["pred_runtime_ms"] == pytest.approx(
         mirrored["pred_runtime_ms"]

@@ -65,7 +65,8 @@ def test_boards_without_nvlink_pay_for_tensor_parallelism(ask):
 
 def test_the_search_meets_its_goal_and_ranks_by_cost(ask):
     plans = ask(
-        "plan serving llama-3.1-70b --device h100-sxm,b200 --tpot 30 --ttft 500 --rate 20 --price h100-sxm=2.5,b200=5"
+        "plan serving llama-3.1-70b --device h100-sxm,b200 --tpot 30 --ttft 500 --rate 20 "
+        "--price h100-sxm=2.5,b200=5"
     )
     costs = [one["pred_usd_per_million_tokens"] for one in plans]
     assert len(plans) > 3 and costs == sorted(costs)
@@ -138,7 +139,8 @@ def test_unmeasured_features_help_and_are_called_estimates(plan, words, figure):
     [
         (
             "vllm",
-            "--tensor-parallel-size 2 --data-parallel-size 4 --enable-expert-parallel --max-num-seqs 16",
+            "--tensor-parallel-size 2 --data-parallel-size 4 "
+            "--enable-expert-parallel --max-num-seqs 16",
         ),
         (
             "sglang",
@@ -170,6 +172,17 @@ def test_a_table_gets_a_row_for_each_and_its_measurements_are_not_read(gemmcast,
     )
     assert impossible["pred_tpot_ms"] == "" and "plans.csv:4" in result.stderr
     assert large["pred_fits"] == "false" and float(large["pred_tpot_ms"]) > 0
+
+
+@pytest.mark.parametrize(
+    "row", ["input_tokens;tensor\n7.373;2", 'input_tokens,tensor\n"7,373",2.0']
+)
+def test_a_tables_counts_may_have_thousands_marks(ask, tmp_path, row):
+    (tmp_path / "plans.csv").write_text(row)
+    line = "plan serving llama-3.1-8b --device h100-sxm --concurrency 4"
+    (answer,) = ask(f"{line} --input plans.csv")
+    plain = ask(f"{line} --input-tokens 7373 --tensor 2 --pipeline 1")[0]
+    assert answer["pred_ttft_ms"] == pytest.approx(plain["pred_ttft_ms"])
 
 
 def test_a_servers_benchmark_is_imported_compared_and_fitted(gemmcast, ask, tmp_path):

@@ -48,12 +48,21 @@ def test_kernels_go_by_their_operator_and_then_by_name(ask, tmp_path):
     assert (summary["device"], summary["kernels"], summary["stray_kernels"]) == ("h100-sxm", 7, 1)
     times = [
         summary[f"{part}_ms"]
-        for part in "gemm attention convolution collective other kernel busy span".split()
+        for part in [
+            "gemm",
+            "attention",
+            "convolution",
+            "collective",
+            "other",
+            "kernel",
+            "busy",
+            "span",
+        ]
     ]
     assert times == pytest.approx([0.05, 0.02, 0.16, 0.32, 0.1, 0.65, 0.63, 0.63])
     assert "record_shapes" in summary["remarks"]
     (gemm,) = ask("trace t.json --show operations")
-    assert [gemm[name] for name in "m n k dtype layout bias".split()] == [
+    assert [gemm[name] for name in ["m", "n", "k", "dtype", "layout", "bias"]] == [
         64,
         128,
         256,
@@ -158,13 +167,28 @@ def test_a_bad_trace_gets_its_cause(gemmcast, layer, tmp_path, spoil, cause):
     assert cause in gemmcast("trace bad.json", status=2).stderr
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Total Time (ns),Instances,Name\n2000000,3,gemm\n,,\n\n1500000,4,relu",
+        "Name;Total Time (ns);Instances;\ngemm<1, 2, 3, 4, 5, 6>;2.000.000;3;\nrelu;1.500.000;4;",
+        "Total Time (ms);Instances;Name\n2;3;gemm\n1,5;4;relu<1, 2, 3, 4, 5, 6>",
+    ],
+)
+def test_a_summary_of_kernels_survives_a_spreadsheet(ask, tmp_path, text):
+    (tmp_path / "kernels.csv").write_text(text)
+    (summary,) = ask("trace kernels.csv --device a100")
+    assert [summary["kernels"], summary["gemm_ms"], summary["other_ms"]] == [7, 2, 1.5]
+
+
 def test_an_export_of_nsight_gives_a_row_for_each_gpu(ask, gemmcast, tmp_path):
     database = sqlite3.connect(tmp_path / "run.sqlite")
     database.executescript("""
         CREATE TABLE StringIds (id, value);
         INSERT INTO StringIds VALUES (1, 'ampere_sgemm_128x64_nn'), (2, 'relu');
         CREATE TABLE CUPTI_ACTIVITY_KIND_KERNEL (start, end, deviceId, demangledName);
-        INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL VALUES (0, 2000000, 0, 1), (3000000, 4000000, 0, 2), (0, 500000, 1, 2);""")
+        INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL
+        VALUES (0, 2000000, 0, 1), (3000000, 4000000, 0, 2), (0, 500000, 1, 2);""")
     database.close()
     first, second = ask("trace run.sqlite --device a100 --on h100")
     assert [first[name] for name in ("part", "gemm_ms", "busy_ms", "span_ms")] == ["gpu 0", 2, 3, 4]
@@ -191,7 +215,16 @@ def test_a_real_trace_gives_its_facts(ask, facts):
         0
     ].startswith("no_device")
     (summary,) = ask(words)
-    names = "kernels kernel_ms busy_ms span_ms gemm_ms attention_ms convolution_ms collective_ms".split()
+    names = [
+        "kernels",
+        "kernel_ms",
+        "busy_ms",
+        "span_ms",
+        "gemm_ms",
+        "attention_ms",
+        "convolution_ms",
+        "collective_ms",
+    ]
     stated = dict(zip(names, map(float, facts[2:10]), strict=True))
     gemms = [row for row in ask(f"{words} --show operations") if row.get("m")]
     # The facts count a kernel by its operator alone, and gemmcast also by its name.

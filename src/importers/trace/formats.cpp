@@ -139,8 +139,7 @@ FileFormat nsight_summary_format() {
   return trace_format<read_nsight_summary>(
       "nsys-kernel-summary",
       [](std::string_view line) {
-        return has(line, "total time") && has(line, "instances") &&
-               (line.ends_with("name") || line.ends_with("name\""));
+        return has(line, "total time") && has(line, "instances") && has(line, "name");
       },
       nullptr);
 }

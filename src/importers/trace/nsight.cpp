@@ -74,11 +74,12 @@ class Export {
 class KernelTable {
  public:
   explicit KernelTable(std::string_view header)
-      : m_is_printed(has(header, "  ") && !has(header, "\t")), m_names(cells(to_lower(header))) {}
+      : m_separator(has(header, "  ") && !has(header, "\t") ? ' ' : cell_separator(header)),
+        m_names(cells(to_lower(header))) {}
 
   [[nodiscard]] bool is_of_kernels() const {
-    return place_of("instances") < m_names.size() && place_of("total time") < m_names.size() &&
-           m_names.back() == "name";
+    return std::max({place_of("instances"), place_of("total time"), place_of("name")}) <
+           m_names.size();
   }
 
   /// Empty at the table's end.
@@ -86,15 +87,16 @@ class KernelTable {
     const std::vector<std::string> row = cells(line);
     if (row.size() < m_names.size()) return std::nullopt;
     const auto number = [&](std::string_view name) {
-      return parse_number(
-          plain_digits(row[place_of(name)], ',', name == "instances" || ms_each() == 1e-6)
-              .value_or(""));
+      return parse_number(plain_digits(row[place_of(name)], m_separator == ';' ? ';' : ',',
+                                       name == "instances" || ms_each() == 1e-6)
+                              .value_or(""));
     };
     const std::optional<double> time = number("total time"), count = number("instances");
-    if (!time || !count) return std::nullopt;
+    if (!time && !count) return std::nullopt;
+    if (!time || !count) throw InputError("a kernel's total time or its instances are no number");
     if (*time < 0 || *time > 1e18 || *count < 1 || *count > 1e12)
       throw InputError("a kernel's time or count is out of range");
-    const std::string& name = row[m_names.size() - 1];
+    const std::string& name = m_separator == ' ' ? row.back() : row[place_of("name")];
     return TracedOperation{.work = work_of_kernel(name),
                            .kernel = name,
                            .calls = std::llround(*count),
@@ -104,7 +106,7 @@ class KernelTable {
 
  private:
   [[nodiscard]] std::vector<std::string> cells(std::string_view line) const {
-    if (!m_is_printed) return cells_of(line);
+    if (m_separator != ' ') return cells_of(line, m_separator);
     std::vector<std::string> all;
     for (; !line.empty(); line = trim(after(line, "  ")))
       all.emplace_back(line.substr(0, line.find("  ")));
@@ -126,7 +128,7 @@ class KernelTable {
                                           : 1e-3;
   }
 
-  bool m_is_printed;
+  char m_separator;
   std::vector<std::string> m_names;
 };
 
@@ -180,12 +182,14 @@ std::vector<Trace> read_nsight_summary(Reading& reading) {
   std::size_t rows = 0;
   while (reading.next_line()) {
     const std::string_view line = reading.line();
+    // A blank row, or the rule under a printed header, does not end a table.
+    if (line.find_first_not_of(" \t,;-") == std::string_view::npos) continue;
     if (const KernelTable next(line); next.is_of_kernels()) {
       table = next;
       traces.emplace_back().device = traced_device(gpu, reading);
     } else if (auto operation = table ? table->read(line) : std::nullopt) {
       traces.back().operations.push_back(std::move(*operation));
-    } else if (!line.starts_with("--")) {
+    } else {
       table.reset();
       // The profiled program may print its GPU.
       if (gpu.listing.name.empty() && reading.catalogue.find_known(trim(after(line, ":"))))
