@@ -12,6 +12,7 @@
 #include "gemmcast/report/sections.hpp"
 #include "learn/family.hpp"
 #include "networks.hpp"
+#include "records.hpp"
 
 namespace gemmcast::app {
 namespace {

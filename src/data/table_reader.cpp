@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <tuple>
+#include <utility>
 
 #include "cells.hpp"
 #include "gemmcast/core/error.hpp"

@@ -5,6 +5,7 @@
 #include <poll.h>
 
 #include <chrono>
+#include <utility>
 
 namespace gemmcast::http {
 namespace {

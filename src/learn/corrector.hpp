@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "family.hpp"
+#include "scopes.hpp"
 
 namespace gemmcast::learn {
 

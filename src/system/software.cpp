@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "embedded.hpp"
+#include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
 #include "least_error.hpp"
 
@@ -24,7 +25,12 @@ void set_constant(const std::vector<SoftwareConstant>& constants, const std::str
                   const TableReader& table) {
   const auto found = std::ranges::find(constants, name, &SoftwareConstant::name);
   if (found == constants.end()) table.fail("unknown constant " + quote(name));
-  const std::optional<double> value = table.positive(table.column("value"));
+  std::optional<double> value;
+  try {
+    value = table.number(table.column("value"));
+  } catch (const InputError& error) {
+    table.fail(error.what());
+  }
   if (!value || *value < 1e-6 || *value > 1e6)
     table.fail(name + " must be from 0.000001 to 1000000");
   *found->value = *value;
