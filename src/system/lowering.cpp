@@ -1,12 +1,11 @@
 // Turns operations into kernels.
 
 #include <algorithm>
-#include <bit>
-#include <map>
 #include <utility>
 
 #include "gemmcast/core/error.hpp"
 #include "placement.hpp"
+#include "updates.hpp"
 
 namespace gemmcast::system {
 namespace {
@@ -34,7 +33,7 @@ class Lowering {
         std::visit([&](const auto& form) { add(form); }, operation.form);
       ++m_program.operation_count;
     }
-    if (m_trains) add_updates();
+    if (m_trains) add_updates(m_program, m_workload, m_run, m_step);
     // Layers in the middle of a network are the usual place to cut it.
     if (m_program.boundary_bytes == 0 && m_outputs > 0)
       m_program.boundary_bytes = m_output_bytes / m_outputs;
@@ -269,43 +268,8 @@ class Lowering {
     }
   }
 
-  [[nodiscard]] ops::attention::Shape shape_of(const workload::Attention& attention,
-                                               const Sequences& alike) const {
-    // So few queries, as a draft has, share a tile with their group's heads.
-    constexpr double kFewQueries = 8;
-    const double kv_heads = std::ceil(real(attention.kv_heads) / m_ways);
-    const std::int64_t most_keys = std::max(attention.window, attention.selected);
-    ops::attention::Shape shape{.queries = whole(alike.queries),
-                                .keys = whole(alike.keys),
-                                .heads = whole(padded(real(attention.heads) / m_ways, kv_heads)),
-                                .kv_heads = whole(kv_heads),
-                                .head_dim = attention.head_dim,
-                                .value_dim = attention.value_dim,
-                                .window = real(most_keys) < alike.keys ? most_keys : 0,
-                                .is_causal = attention.is_causal,
-                                .kv_dtype = m_step.kv_dtype.value_or(m_dtype)};
-    if (m_step.phase == Phase::decode && alike.queries <= kFewQueries)
-      shape.heads *= std::exchange(shape.queries, 1);
-    // A compressed cache has fewer entries than there are queries, and each sees half on average.
-    if (shape.keys < shape.queries && std::exchange(shape.is_causal, false))
-      shape.keys = whole(alike.keys / 2);
-    // A long prompt is cheaper with its keys written out for each head, unless few are chosen.
-    const bool is_written_out = attention.cache_elements > attention.head_dim;
-    if (attention.cache_elements == 0 ||
-        (is_written_out && (m_trains || (shape.queries > 1 && shape.window == 0))))
-      return shape;
-    shape.is_latent = true;
-    shape.kv_heads = 1;
-    shape.head_dim = attention.cache_elements;
-    shape.value_dim =
-        is_written_out
-            ? static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(shape.head_dim)))
-            : std::min(shape.value_dim, shape.head_dim);
-    return shape;
-  }
-
   void add_fused(const workload::Attention& attention, const Sequences& alike) {
-    ops::attention::Shape shape = shape_of(attention, alike);
+    ops::attention::Shape shape = attention_shape(attention, alike, m_ways, m_run, m_step);
     // Context parallelism deals out the queries so that all GPUs have the same work.
     const double share = 1 / real(m_step.context);
     const double widths = real(shape.head_dim + shape.value_dim);
@@ -387,54 +351,6 @@ class Lowering {
   }
 
   void add(const workload::Uncosted& /*operation*/) {}
-
-  /// What the copies exchange, and one fused pass over the weights, gradients and optimizer's
-  /// state.
-  void add_updates() {
-    struct Held {
-      double bytes = 0, learnt = 0;
-    };
-    std::map<std::int64_t, Held> by_copies;
-    for (const workload::Operation& operation : m_workload.operations) {
-      Held& held = by_copies[copies_of(operation, m_run, m_step)];
-      const double count = real(operation.count) / real(m_run.pipeline);
-      held.bytes += count * held_parameters(operation, m_run, m_step) *
-                    stored_bytes(operation, m_run, m_step);
-      held.learnt += count * learnt_parameters(operation, m_run, m_step);
-    }
-    const Sharding sharding = m_step.sharding;
-    const double layers = std::max(1.0, real(m_workload.layers) / real(m_run.pipeline));
-    double updated = 0, summed = 0;
-    for (const auto& [copies, held] : by_copies) {
-      const double gradients = held.learnt * m_step.gradient_bytes;
-      const std::int64_t stride = m_run.gpus / (m_run.pipeline * copies);
-      const double traffic = sharding == Sharding::full   ? gradients + 2 * held.bytes
-                             : sharding == Sharding::none ? 2 * gradients
-                                                          : gradients + held.learnt * m_bytes;
-      const double each_time = sharding < Sharding::gradients || m_run.pipeline > 1 ? 0
-                               : sharding == Sharding::full                         ? traffic
-                                                                                    : gradients;
-      const double once = traffic - each_time;
-      if (copies > 1 && each_time > 0)
-        m_program.gathers.push_back({each_time / 2 / layers, layers, copies, stride});
-      if (copies > 1 && once > 0) m_program.gradients.push_back({once / 2, 1, copies, stride});
-      updated += held.learnt / (sharding == Sharding::none ? 1 : real(copies));
-      summed += gradients / (sharding >= Sharding::gradients ? real(copies) : 1);
-    }
-    const auto pass = [&](std::size_t operation, double bytes, double kernels) {
-      bytes *= real(m_run.pipeline);
-      m_program.tasks.push_back({.kind = Kind::stream,
-                                 .operation = operation,
-                                 .kernels = kernels,
-                                 .bytes = bytes,
-                                 .working_bytes = bytes});
-    };
-    // Each microbatch adds its gradients to the sum.
-    if (m_step.microbatches > 1) pass(0, 2 * summed, 0);
-    if (m_run.optimizer != Optimizer::none)
-      pass(m_program.operation_count, updated * 4 * (m_run.optimizer == Optimizer::adam ? 7 : 5),
-           4);
-  }
 
   const workload::Workload& m_workload;
   const Run& m_run;

@@ -33,6 +33,10 @@ std::pair<double, double> stage_shares(const workload::Workload& workload, const
 double cache_bytes(const workload::Workload& workload, const Run& run, const Step& step,
                    double keys);
 
+/// What one of `ways` GPUs computes of a layer, in the form that an engine would choose.
+ops::attention::Shape attention_shape(const workload::Attention& attention, const Sequences& alike,
+                                      double ways, const Run& run, const Step& step);
+
 /// What one microbatch leaves, through all stages.
 struct Activations {
   /// Kept for the backward pass; in inference, the most that is live at once.
