@@ -137,6 +137,7 @@ std::shared_ptr<const system::Topology> Networks::topology(
 std::vector<std::optional<double>> power_limits_w(const std::vector<PowerLimit>& limits,
                                                   const Device& device) {
   std::vector<std::optional<double>> limits_w;
+  limits_w.reserve(limits.size());
   for (const auto& [value, is_percent] : limits)
     limits_w.emplace_back(is_percent ? device.tdp_w * value / 100 : value);
   if (limits_w.empty()) limits_w.emplace_back();

@@ -141,12 +141,12 @@ class ServingSearch {
 
   static std::string_view largest_part(const ServingPrediction& p) {
     const StepTime& step = p.step;
-    return std::ranges::max(std::initializer_list<std::pair<double, std::string_view>>{
-                                {step.gemm_ms + step.experts_ms, "the weights' products"},
-                                {step.attention_ms, "attention"},
-                                {step.communication_ms, "communication"},
-                                {step.host_ms + step.other_ms, "the host and small kernels"},
-                                {p.tpot_ms - step.total_ms(), "other requests' prefill"}})
+    return std::max(std::initializer_list<std::pair<double, std::string_view>>{
+                        {step.gemm_ms + step.experts_ms, "the weights' products"},
+                        {step.attention_ms, "attention"},
+                        {step.communication_ms, "communication"},
+                        {step.host_ms + step.other_ms, "the host and small kernels"},
+                        {p.tpot_ms - step.total_ms(), "other requests' prefill"}})
         .second;
   }
 

@@ -79,6 +79,7 @@ constexpr int kSplitK{number} = {split};
 
 std::string cute_shape(const std::array<int, 3>& sizes) {
   std::vector<std::string> types;
+  types.reserve(sizes.size());
   for (const int size : sizes)
     types.push_back(size == 0 ? "int" : fmt::format("cute::Int<{}>", size));
   return fmt::format("cute::Shape<{}>", fmt::join(types, ", "));

@@ -21,6 +21,7 @@ struct TracedOperation {
     std::int64_t queries = 1, keys = 1, heads = 1, kv_heads = 1, head_dim = 1, value_dim = 1;
     bool is_causal = false;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the 0 that it compares with.
     auto operator<=>(const Attention&) const = default;
   };
 

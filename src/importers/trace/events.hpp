@@ -28,6 +28,7 @@ struct Arguments {
   std::vector<std::vector<std::int64_t>> sizes, strides;
   std::vector<std::string> types, values;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the 0 that it compares with.
   auto operator<=>(const Arguments&) const = default;
 };
 

@@ -18,6 +18,7 @@ struct Shape {
   bool is_backward = false;
   Dtype kv_dtype = Dtype::fp16;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the 0 that it compares with.
   auto operator<=>(const Shape&) const = default;
   [[nodiscard]] bool is_decode() const { return queries == 1 && !is_backward; }
   /// What the mask leaves a query: at most, and on average.

@@ -15,6 +15,7 @@ struct Shape {
   bool is_gated = true;
   Routing routing{};
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the 0 that it compares with.
   auto operator<=>(const Shape&) const = default;
   /// One rank's part of `intermediate`.
   [[nodiscard]] std::int64_t width() const { return intermediate / tensor; }

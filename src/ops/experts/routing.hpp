@@ -17,6 +17,7 @@ struct Routing {
   /// Of the power law that the experts' loads follow.
   double exponent = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the 0 that it compares with.
   auto operator<=>(const Routing&) const = default;
 };
 
