@@ -38,11 +38,12 @@ constexpr std::string_view kHopperFp8 = "128x128:21,12:cooperative_epi_tma";
 constexpr std::string_view kBlackwell =
     "128x128:11,12:1sm 256x256:21,22:2sm 256x128:21,22:2sm 128x256:21,22:2sm_epi_tma "
     "128x128:21,22:2sm_epi_tma 128x256:11,12:1sm 64x128:11,12:1sm";
-constexpr std::string_view kBlackwellBlockwise = "128x128:11,12:1sm 256x128:21:2sm 64x128:11:1sm";
+constexpr std::string_view kBlackwellBlockwise = "128x128:11:1sm 256x128:21:2sm 64x128:11:1sm";
 constexpr std::string_view kBlackwellFp4 =
     "128x128:11,21:1sm 256x256:21,41:2sm 256x192:21,41:2sm 256x128:21,41:2sm 256x64:21:2sm "
     "128x256:11,21:1sm 128x192:11,21:1sm 128x64:11:1sm";
 
+// ptxas spills registers in sm_120's ping-pong kernels, and in sm_100's scaled ones that read a C.
 // clang-format off
 constexpr auto kCollectiveSeries = std::to_array<CollectiveSeries>({
     {90, "tensorop_gemm_f16_f16_f32_f16_f16", 64, 8, kHopperHalf, "warpspecialized_"},
@@ -56,13 +57,13 @@ constexpr auto kCollectiveSeries = std::to_array<CollectiveSeries>({
     {100, "tensorop_tf32gemm_f32_f32_f32_f32_f32", 32, 4, kBlackwell},
     {100, "tensorop_gemm_s8_s8_s32_s32_s32", 128, 16, kBlackwell},
     {100, "tensorop_gemm_e4m3_e4m3_f32_bf16_bf16", 128, 16, kBlackwell},
-    {100, "tensorop_gemm_1x128f32xe4m3_128x128f32xe4m3_f32_bf16_bf16", 128, 16, kBlackwellBlockwise, "", ""},
-    {100, "bstensorop_gemm_ue4m3xe2m1_ue4m3xe2m1_f32_bf16_bf16", 256, 32, kBlackwellFp4, "o_vs16_"},
-    {100, "bstensorop_gemm_ue8m0xe2m1_ue8m0xe2m1_f32_bf16_bf16", 256, 32, kBlackwellFp4, "o_vs32_"},
-    {120, "tensorop_gemm_e4m3_e4m3_f32_bf16_bf16", 64, 16, "128x128:11:cooperative 128x64:11:cooperative 64x128:11:pingpong 64x64:11:pingpong", "warpspecialized_", ""},
-    {120, "tensorop_gemm_1x128f32xe4m3_128x128f32xe4m3_f32_bf16_bf16", 128, 128, "128x128:11:cooperative_q 64x128:11:pingpong_q"},
-    {120, "bstensorop_gemm_ue4m3xe2m1_ue4m3xe2m1_f32_bf16_bf16", 128, 32, "128x128:11:cooperative_o_vs16 128x128:11:pingpong_o_vs16 256x128:11:cooperative_o_vs16", "", "bstensorop_gemm_ue4m3xe2m1_ue4m3xe2m1_f32_void_f32"},
-    {120, "bstensorop_gemm_ue8m0xe2m1_ue8m0xe2m1_f32_bf16_bf16", 128, 32, "128x128:11:cooperative_o_vs32 128x128:11:pingpong_o_vs32 256x128:11:cooperative_o_vs32", "", "bstensorop_gemm_ue8m0xe2m1_ue8m0xe2m1_f32_void_f32"},
+    {100, "tensorop_gemm_1x128f32xe4m3_128x128f32xe4m3_f32_void_bf16", 128, 16, kBlackwellBlockwise, "", ""},
+    {100, "bstensorop_gemm_ue4m3xe2m1_ue4m3xe2m1_f32_void_bf16", 256, 32, kBlackwellFp4, "o_vs16_", "bstensorop_gemm_ue4m3xe2m1_ue4m3xe2m1_f32_bf16_bf16"},
+    {100, "bstensorop_gemm_ue8m0xe2m1_ue8m0xe2m1_f32_void_bf16", 256, 32, kBlackwellFp4, "o_vs32_", "bstensorop_gemm_ue8m0xe2m1_ue8m0xe2m1_f32_bf16_bf16"},
+    {120, "tensorop_gemm_e4m3_e4m3_f32_bf16_bf16", 64, 16, "128x128:11:cooperative 128x64:11:cooperative", "warpspecialized_", ""},
+    {120, "tensorop_gemm_1x128f32xe4m3_128x128f32xe4m3_f32_bf16_bf16", 128, 128, "128x128:11:cooperative_q"},
+    {120, "bstensorop_gemm_ue4m3xe2m1_ue4m3xe2m1_f32_bf16_bf16", 128, 32, "128x128:11:cooperative_o_vs16 256x128:11:cooperative_o_vs16", "", "bstensorop_gemm_ue4m3xe2m1_ue4m3xe2m1_f32_void_f32"},
+    {120, "bstensorop_gemm_ue8m0xe2m1_ue8m0xe2m1_f32_bf16_bf16", 128, 32, "128x128:11:cooperative_o_vs32 256x128:11:cooperative_o_vs32", "", "bstensorop_gemm_ue8m0xe2m1_ue8m0xe2m1_f32_void_f32"},
 });
 // clang-format on
 
@@ -85,13 +86,20 @@ const CollectiveSeries* collective_series_for(const Query& query) {
   return found == kCollectiveSeries.end() ? nullptr : found;
 }
 
+/// A series with no C gets one where beta needs it.
+std::string types_for(const CollectiveSeries& series, const Gemm& gemm) {
+  std::string types(series.types);
+  const std::size_t at = types.find("void");
+  return gemm.beta == 0 || at == std::string::npos ? types : types.replace(at, 4, "bf16");
+}
+
 /// The library's C is column-major on Hopper.
 Candidate candidate_of(const CollectiveSeries& series, const Query& query, std::string_view tile,
                        std::string_view cluster, std::string_view schedule) {
-  const std::string name =
-      fmt::format("cutlass3x_sm{}_{}_{}_{}x{}x1_0_{}{}_align{}_{}{}", series.sm, series.types, tile,
-                  cluster[0], cluster[1], to_string(query.gemm.layout), series.sm == 90 ? 'n' : 't',
-                  series.alignment, series.infix, schedule);
+  const std::string name = fmt::format(
+      "cutlass3x_sm{}_{}_{}_{}x{}x1_0_{}{}_align{}_{}{}", series.sm, types_for(series, query.gemm),
+      tile, cluster[0], cluster[1], to_string(query.gemm.layout), series.sm == 90 ? 'n' : 't',
+      series.alignment, series.infix, schedule);
   Candidate candidate{name, decode_kernel_label(name).kernel, series.alignment};
   candidate.kernel.split_k = query.kernel.split_k.value_or(1);
   set_collective_warps(candidate.kernel);
@@ -209,7 +217,7 @@ std::string collective_library_name(const Query& query, const Candidate& candida
       std::ranges::count(candidates_of(*series, query), candidate.label, &Candidate::label) == 0)
     return "";
   std::string name = candidate.label;
-  return name.replace(name.find(series->types), series->types.size(),
+  return name.replace(name.find(types_for(*series, query.gemm)), series->types.size(),
                       series->library_types.value_or(series->types));
 }
 

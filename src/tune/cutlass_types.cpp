@@ -104,6 +104,7 @@ std::string collective_type(const Choice& choice, std::size_t number) {
   const Gemm& gemm = choice.query.gemm;
   const bool c_is_row_major = kernel.c_is_row_major || !choice.candidate.is_as_named;
   std::string text = c_is_row_major ? "" : "// C is column-major, as the kernel's name says.\n";
+  if (kernel.c->bits == 0) text += "// It reads no C, so beta must be 0.\n";
   if (schedule.scaling == Scaling::blockwise) {
     text +=
         fmt::format("using Scales{} = cutlass::detail::Sm{}BlockwiseScaleConfig<{}, {}, {}>;\n",

@@ -79,6 +79,12 @@ def test_no_candidate_spills_its_accumulators(ask):
     assert max(row["tile_m"] * row["tile_n"] for row in rows) == 128 * 128
 
 
+def test_a_kernel_reads_c_only_where_beta_needs_it(ask):
+    line = "tune 4096x4096x4096 --device b200 --dtype fp4 --kernel cutlass"
+    assert "_void_" in ask(line)[0]["kernel"]
+    assert "_void_" not in ask(f"{line} --beta 1")[0]["kernel"]
+
+
 def test_the_profiler_gets_an_m_that_it_can_run(gemmcast):
     kernel = "--tile 128x256x64 --top 99"
     script = gemmcast(f"tune 1001x4096x4096 --device h100-sxm {kernel} --emit profiler").stdout
@@ -130,6 +136,8 @@ def test_emitted_types_compile_without_spills(gemmcast, build, cutlass, tmp_path
         "wgmma": "4096x4096x4096 --device h100-sxm --dtype fp8",
         "tcgen05.mma.cta_group::2": "8192x8192x8192 --device b200 --dtype bf16",
         "mxf4nvf4.block_scale": "4096x4096x4096 --device rtx-5090 --dtype fp4",
+        "kind::mxf4nvf4": "4096x4096x4096 --device b200 --dtype fp4",
+        "m16n8k32": "4096x4096x4096 --device rtx-4090 --dtype fp8",
         "m16n8k16": "16x4096x4096 --device a100 --dtype fp16",
         "m16n8k8": "1000x1001x1002 --device t4 --dtype fp16 --layout nt",
         "fma.rn.f32": "1000x1001x1002 --device rtx-4070 --dtype fp32",
