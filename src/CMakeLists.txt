@@ -81,7 +81,6 @@ endif()
 # Register blocks are arrays of vectors, which SVE and RVV cannot have.
 target_compile_definitions(gemmcast_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_AVX3_DL|HWY_SSE4|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
-set_property(SOURCE measure/system_files.cpp PROPERTY COMPILE_DEFINITIONS GEMMCAST_VERSION="${PROJECT_VERSION}")
 
 add_library(gemmcast_library INTERFACE)
 add_library(gemmcast::gemmcast ALIAS gemmcast_library)
@@ -92,12 +91,11 @@ set_property(GLOBAL APPEND PROPERTY GEMMCAST_MODULES gemmcast_library)
 
 file(GLOB program_sources CONFIGURE_DEPENDS main.cpp cli/*.cpp http/*.cpp)
 add_executable(gemmcast ${program_sources})
-target_compile_definitions(gemmcast PRIVATE GEMMCAST_VERSION="${PROJECT_VERSION}")
-target_compile_definitions(gemmcast_app PRIVATE GEMMCAST_VERSION="${PROJECT_VERSION}")
+foreach(target gemmcast gemmcast_app gemmcast_measure)
+  target_compile_definitions(${target} PRIVATE GEMMCAST_VERSION="${PROJECT_VERSION}")
+endforeach()
 target_include_directories(gemmcast PRIVATE .)
 target_link_libraries(gemmcast PRIVATE gemmcast::app ${gemmcast_fmt} CLI11::CLI11)
-# Parsing arguments needs no speed, and optimising it would slow the first build.
-set_source_files_properties(cli/command_line.cpp app/field_table.cpp PROPERTIES COMPILE_OPTIONS -O0)
 if(GEMMCAST_BUNDLE)
   # Debian has no static cpp-httplib.
   target_compile_definitions(gemmcast PRIVATE GEMMCAST_BUNDLE)
@@ -105,7 +103,14 @@ else()
   target_link_libraries(gemmcast PRIVATE httplib::httplib)
 endif()
 
-# These wait on kernels or on the other modules, and optimising them further would slow the first build.
-foreach(target gemmcast_measure gemmcast_cuda gemmcast_workload gemmcast_trace gemmcast_report gemmcast_app gemmcast)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+# Optimising further would slow the first build. Prediction's time goes into physics, forest and cpu, which keep -O3.
+foreach(module model data)
+  target_compile_options(gemmcast_${module} PRIVATE $<$<CONFIG:Release>:-O2>)
 endforeach()
+foreach(module importers tune workload system trace measure cuda backends)
+  target_compile_options(gemmcast_${module} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
+foreach(target gemmcast_report gemmcast_app gemmcast)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Og>)
+endforeach()
+set_property(SOURCE importers/trace/pytorch_json.cpp PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

@@ -340,12 +340,12 @@ void declare(Form& f, TrainingRequest& r) {
   add(f, r.part, {"show", "PART", "plans (default), or the best one's limits or scaling", "", {"plans", "limits", "scaling"}});
 }
 
-const Field kTargets{"on", "D,...", "Other GPUs, on which a trace's kernels are predicted"};
+const Field kOtherGpus{"on", "D,...", "Other GPUs, on which a trace's kernels are predicted"};
 
 void declare(Form& f, TraceRequest& r) {
   add(f, r.paths, path("FILE", "Traces of PyTorch's profiler; SQLite exports or kernel summaries of Nsight Systems", operands, true));
   add(f, r.device, {"device", "DEVICE", "For a file that does not name its GPU; host for a trace of the CPU"});
-  add(f, r.targets, kTargets);
+  add(f, r.targets, kOtherGpus);
   add(f, r.power_limits, kPowerLimits);
   add(f, r.hourly_usd, kPrice);
   add(f, r.part, {"show", "PART", "summary (default); GEMMs and attention as operations; those that are slow; or all", "", {"summary", "operations", "slow", "all"}});
@@ -360,7 +360,7 @@ void declare(Form& f, ReportRequest& r) {
   add(f, r.keeps_incorrect, kKeepIncorrect);
   declare(f, r.window);
   declare(f, r.settings);
-  add(f, r.targets, kTargets);
+  add(f, r.targets, kOtherGpus);
   add(f, r.hourly_usd, kPrice);
 }
 

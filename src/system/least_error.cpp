@@ -41,7 +41,7 @@ class LeastError {
     };
     const auto step = [&](const Eigen::VectorXd& /*shifts*/, double damping) -> Eigen::VectorXd {
       return -(curvature + (1 + damping) * Eigen::MatrixXd::Identity(count, count))
-                  .llt()
+                  .ldlt()
                   .solve(slope);
     };
     const auto loss_at = [&](const Eigen::VectorXd& shifts) {
