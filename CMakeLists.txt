@@ -13,7 +13,6 @@ if(GEMMCAST_NVIDIA_DRIVER AND GEMMCAST_NVCC)
   set(cuda_is_usable ON)
 endif()
 option(GEMMCAST_CUDA "Build the CUDA back end" ${cuda_is_usable})
-option(GEMMCAST_BUNDLE "Build a program for x86-64 with AVX2 that needs only the C library" OFF)
 option(GEMMCAST_FUZZ "Build the libFuzzer targets; needs clang" OFF)
 option(GEMMCAST_WERROR "Treat warnings as errors" OFF)
 
@@ -55,7 +54,6 @@ if(GEMMCAST_CUDA)
   find_package(CUDAToolkit 12 REQUIRED)
 endif()
 
-set(ZLIB_USE_STATIC_LIBS ${GEMMCAST_BUNDLE})
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Embed.cmake)
@@ -82,17 +80,6 @@ endif()
 
 if(GEMMCAST_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
-endif()
-
-set(gemmcast_fmt fmt::fmt)
-set(gemmcast_pugixml pugixml::pugixml)
-if(GEMMCAST_BUNDLE)
-  # Debian has no static fmt or Highway. For one instruction set, their headers are enough.
-  set(gemmcast_fmt fmt::fmt-header-only)
-  add_compile_options(-march=haswell -maes -DHWY_COMPILE_ONLY_STATIC)
-  add_link_options(-static-libstdc++ -static-libgcc -Wl,--as-needed -s)
-  set(gemmcast_pugixml -l:libpugixml.a)
-  set_property(TARGET OpenMP::OpenMP_CXX PROPERTY INTERFACE_LINK_LIBRARIES -l:libgomp.a)
 endif()
 
 add_subdirectory(src)

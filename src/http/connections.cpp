@@ -1,5 +1,3 @@
-#ifndef GEMMCAST_BUNDLE
-
 #include "connections.hpp"
 
 #include <poll.h>
@@ -76,5 +74,3 @@ bool BoundedServer::process_and_close_socket(socket_t socket) {
 }
 
 }  // namespace gemmcast::http
-
-#endif

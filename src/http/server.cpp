@@ -1,16 +1,5 @@
 #include "server.hpp"
 
-#include "gemmcast/core/error.hpp"
-
-#ifdef GEMMCAST_BUNDLE
-
-void gemmcast::http::serve(const Session& /*session*/, const ServeRequest& /*request*/,
-                           const std::function<void(const std::string&)>& /*tell*/) {
-  throw OperationError("this self-contained build has no server: use an ordinary one");
-}
-
-#else
-
 #include <fmt/format.h>
 #include <httplib.h>
 
@@ -18,6 +7,7 @@ void gemmcast::http::serve(const Session& /*session*/, const ServeRequest& /*req
 
 #include "api.hpp"
 #include "connections.hpp"
+#include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
 #include "gemmcast/report/page.hpp"
 
@@ -115,5 +105,3 @@ void serve(const Session& session, const ServeRequest& asked,
 }
 
 }  // namespace gemmcast::http
-
-#endif

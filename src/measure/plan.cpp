@@ -101,6 +101,8 @@ std::vector<Query> paper_queries(const Query& base, const Axes& axes) {
       set_tile(kernel, "128x128x8");
     Axes one = axes;
     one.kernels = {kernel};
+    // Power is half of the paper's experiment, and only this regime meters it.
+    if (one.regimes.empty()) one.regimes = {Regime::sustained};
     (kernel.thread_per_output ? add_tiled_grid : add_library_grid)(all, fp32, one);
     check_count(all.size());
   }

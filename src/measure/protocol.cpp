@@ -17,7 +17,6 @@ namespace {
 constexpr double kBriefBatchMs = 1;
 // Long enough to read the sensors while the device works.
 constexpr double kSustainedBatchMs = 32;
-constexpr double kLeastPollGapS = 0.05;
 constexpr std::size_t kLeastSamples = 5;
 constexpr std::size_t kMostSamples = 20000;
 constexpr double kNoisyError = 0.02;
@@ -46,13 +45,8 @@ std::string_view to_string(Status status) {
 /// Launches a checked kernel in batches, taking the copies of its operands in turn.
 class Protocol::Loop {
  public:
-  Loop(Launcher& launcher, const Rotation& rotation, Regime regime, Clock& clock,
-       EnergyMeter& meter)
-      : m_launcher(launcher),
-        m_rotation(rotation),
-        m_regime(regime),
-        m_clock(clock),
-        m_meter(meter) {}
+  Loop(Launcher& launcher, const Rotation& rotation, Regime regime, Clock& clock)
+      : m_launcher(launcher), m_rotation(rotation), m_regime(regime), m_clock(clock) {}
 
   /// Runs one batch, and gives the time of a launch.
   double sample_ms(const std::function<void()>& meanwhile = [] {}) {
@@ -81,22 +75,13 @@ class Protocol::Loop {
     }
   }
 
-  /// Samples for at least `duration_s`, and reads the sensors while the device works. The energy
-  /// counter is read at the two ends only.
-  std::vector<double> run_for(double duration_s, MeteringWindow& window) {
-    std::optional<double> opened_s;
-    double last_reading_s = -HUGE_VAL;
-    bool is_closed = false;
-    const auto read_sensors = [&] {
-      const double now_s = m_clock.now_s();
-      if (now_s - last_reading_s < kLeastPollGapS) return;
-      last_reading_s = now_s;
-      is_closed = opened_s && now_s - *opened_s >= duration_s;
-      window.add(now_s, !opened_s || is_closed ? m_meter.read() : m_meter.poll());
-      opened_s = opened_s.value_or(now_s);
-    };
+  /// Samples until the window closes. The sensors are read while the device works.
+  std::vector<double> run_through(MeteringWindow& window) {
     std::vector<double> samples_ms;
-    while (!is_closed) samples_ms.push_back(sample_ms(read_sensors));
+    while (!window.is_closed()) {
+      samples_ms.push_back(
+          sample_ms([&] { window.watch([&] { return m_launcher.is_running(); }); }));
+    }
     return samples_ms;
   }
 
@@ -108,7 +93,6 @@ class Protocol::Loop {
   Rotation m_rotation;
   Regime m_regime;
   Clock& m_clock;
-  EnergyMeter& m_meter;
   std::size_t m_batch_launches = 1;
   /// The check has just used the first copy.
   std::size_t m_next_launch = 1;
@@ -153,7 +137,7 @@ PointResult Protocol::after_check(const Point& point,
     const Rotation rotation = rotation_of(query);
     const std::unique_ptr<Launcher> launcher = m_backend.prepare(query);
     m_operands->place(m_backend, query, rotation);
-    Loop loop(*launcher, rotation, query.regime, m_clock, m_backend.meter());
+    Loop loop(*launcher, rotation, query.regime, m_clock);
     launcher->call(rotation.first);
     outcome.facts = launcher->facts();
     outcome.reason = m_operands->fault_in_result(m_backend, query, rotation);
@@ -189,7 +173,7 @@ PointResult Protocol::measure(const Point& point) {
 PointResult Protocol::time(Launcher& launcher, Regime regime) {
   const double start_s = m_clock.now_s();
   const Rotation no_operands{};
-  Loop loop(launcher, no_operands, regime, m_clock, m_backend.meter());
+  Loop loop(launcher, no_operands, regime, m_clock);
   launcher.call(no_operands.first);
   PointResult outcome;
   if (regime == Regime::sustained) {
@@ -242,16 +226,14 @@ void Protocol::time_briefly(Loop& loop, PointResult& outcome) {
   }
   outcome.timing = summarise(samples_ms, loop.batch_launches());
   // One reading gives the clock and the temperature. A short loop gives no sound power.
-  MeteringWindow window;
-  window.add(m_clock.now_s(), m_backend.meter().poll());
-  outcome.conditions = window.conditions();
+  outcome.conditions = conditions_of({m_backend.meter().poll()});
 }
 
 void Protocol::time_sustained(Loop& loop, PointResult& outcome) {
   loop.warm_up(kSustainedBatchMs, m_options.settle_s);
-  MeteringWindow window;
+  MeteringWindow window(m_backend.meter(), m_clock, m_options.metering_s);
   const double start_s = m_clock.now_s();
-  const std::vector<double> samples_ms = loop.run_for(m_options.metering_s, window);
+  const std::vector<double> samples_ms = loop.run_through(window);
   const double window_ms = (m_clock.now_s() - start_s) * 1e3;
   outcome.timing = summarise(samples_ms, loop.batch_launches());
   outcome.conditions = window.conditions();
@@ -268,8 +250,8 @@ PointResult Protocol::soak(const Point& point, double duration_s, double interva
     loop.warm_up(kSustainedBatchMs, 0);
     const double start_s = m_clock.now_s();
     for (std::size_t count = 0; count < 2 || m_clock.now_s() - start_s < duration_s; ++count) {
-      MeteringWindow window;
-      const std::vector<double> samples_ms = loop.run_for(interval_s, window);
+      MeteringWindow window(m_backend.meter(), m_clock, interval_s);
+      const std::vector<double> samples_ms = loop.run_through(window);
       // The mean, because a stall is part of what a soak is there to show.
       double total_ms = 0;
       for (const double sample_ms : samples_ms) total_ms += sample_ms;

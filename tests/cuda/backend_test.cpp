@@ -88,9 +88,7 @@ TEST_F(OnFakeGpu, ARowHoldsTheSensorsAndReadsBackAsTheSameQuery) {
   const Measurement row = read_measurements(folder.path("rows.csv"), catalogue()).at(0);
   EXPECT_EQ(query_fingerprint(row.query), query_fingerprint(plan.at(0).query));
   EXPECT_EQ(row.query.power_limit_w, 500);
-  EXPECT_NEAR(row.power_w.value(), 400, 20);
-  // Once to learn that there is a counter, and at the window's two ends.
-  EXPECT_EQ(gpu.energy_queries, 3);
+  EXPECT_NEAR(row.power_w.value(), 400, 8);
   const std::map<std::string, std::string> wanted{
       {"kernel", "cutlass_tensorop_bf16_128x128_32x4_tn_align8"},
       {"p_warps", "4"},
@@ -121,7 +119,7 @@ TEST_F(OnFakeGpu, MissingSensorsSayWhy) {
   EXPECT_NE(cuda::NvmlMeter({}, "").absence().find("libnvidia-ml.so.1"), std::string::npos);
   cuda::NvmlMeter elsewhere(FakeGpu::vendor().nvml, "0000:01:00.0");
   EXPECT_NE(elsewhere.absence().find("not found"), std::string::npos);
-  EXPECT_FALSE(elsewhere.read().clock_mhz);
+  EXPECT_FALSE(elsewhere.poll().clock_mhz);
 }
 
 TEST_F(OnFakeGpu, AnIdleNeighbourIsFlaggedAndABusyOneSpoilsTheRow) {

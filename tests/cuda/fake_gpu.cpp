@@ -102,6 +102,7 @@ void fake_stream(cuda::Runtime& r) {
   };
   r.create_stream = [](cudaStream_t* stream, unsigned) { return make_handle(stream); };
   r.destroy_stream = drop_handle;
+  r.query_stream = [](cudaStream_t) { return cudaSuccess; };
   r.wait_for_stream = [](cudaStream_t) {
     for (; !current->stream.empty(); current->stream.pop_front()) current->stream.front()();
     current->time_s += 5e-6;

@@ -140,17 +140,17 @@ TEST(Rapl, CountsPackagesAndMemoryOnce) {
   write("class/hwmon/hwmon2/name", "coretemp");
   write("class/hwmon/hwmon2/temp1_input", "61000");
   const auto meter = cpu::make_meter(sysfs.path(""));
-  const SensorReading reading = meter->read();
+  const SensorReading reading = meter->poll();
   EXPECT_EQ(meter->absence(), "");
-  ASSERT_EQ(reading.counters.size(), 2U);
-  EXPECT_EQ(reading.counters[0].joules, 5);
-  EXPECT_EQ(reading.counters[0].range_j, 262143.32885);
+  ASSERT_EQ(meter->counters().size(), 2U);
+  EXPECT_EQ(meter->counters()[0].joules, 5);
+  EXPECT_EQ(meter->counters()[0].range_j, 262143.32885);
   EXPECT_EQ(reading.power_limit_w, 125);
   EXPECT_EQ(reading.temperature_c, 61);
   EXPECT_FALSE(reading.clock_mhz);
 
   std::filesystem::remove(sysfs.path("class/powercap/intel-rapl:0/energy_uj"));
-  EXPECT_TRUE(meter->read().counters.empty());
+  EXPECT_TRUE(meter->counters().empty());
   EXPECT_NE(cpu::make_meter(sysfs.path(""))->absence().find("root"), std::string::npos);
 }
 

@@ -147,22 +147,23 @@ TEST_F(Scripted, PowerComesFromACounterThatStepsLagsAndWraps) {
   // 450 W for two seconds, while the clock swings; then 300 W.
   const auto energy_j = [](double time_s) { return 300 * time_s + 150 * std::min(time_s, 2.0); };
   double polled_error = 0;
+  backend.energy = [&] {
+    const double stepped_s = std::floor(backend.time_s * 10) / 10 - 0.03;
+    return std::vector<EnergyCounter>{{std::fmod(energy_j(stepped_s), 1400), 1400}};
+  };
   backend.sensors = [&] {
     const double now_s = backend.time_s;
-    return SensorReading{{{std::fmod(energy_j(std::floor(now_s * 10) / 10 - 0.03), 1400), 1400}},
-                         energy_j(now_s) - energy_j(now_s - 1) + polled_error,
-                         1400,
-                         50 + now_s,
-                         300,
-                         Flags{"power-cap"}};
+    return SensorReading{energy_j(now_s) - energy_j(now_s - 1) + polled_error, 1400, 50 + now_s,
+                         300, Flags{"power-cap"}};
   };
   const PointResult outcome = protocol.measure(point_of("4x4x4", Regime::sustained));
-  EXPECT_EQ(backend.counter_readings, 2);
+  // The counter is left alone between the window's ends.
+  EXPECT_TRUE(std::ranges::none_of(backend.counter_times_s,
+                                   [](double time_s) { return time_s > 3.2 && time_s < 5; }));
   EXPECT_EQ(outcome.conditions.power_w, outcome.conditions.counted_power_w);
-  // One step of the counter, over the window.
-  EXPECT_NEAR(outcome.conditions.power_w.value(), 300, 15);
+  EXPECT_NEAR(outcome.conditions.power_w.value(), 300, 0.5);
   EXPECT_NEAR(outcome.conditions.polled_power_w.value(), 300, 1);
-  EXPECT_NEAR(outcome.conditions.temperature_c.value(), 55, 0.2);
+  EXPECT_NEAR(outcome.conditions.temperature_c.value(), 55, 0.3);
   EXPECT_EQ(outcome.flags, Flags{"throttled"});
   for (std::size_t index = 1; index < backend.reading_times_s.size(); ++index)
     EXPECT_GE(backend.reading_times_s[index] - backend.reading_times_s[index - 1], 0.05);
@@ -174,12 +175,26 @@ TEST_F(Scripted, PowerComesFromACounterThatStepsLagsAndWraps) {
   EXPECT_NEAR(doubtful.conditions.power_w.value(), 240, 1);
 }
 
-TEST_F(Scripted, AStuckOrResetCounterGivesNoPowerRatherThanZero) {
-  backend.sensors = [] { return SensorReading{{{42}}}; };
-  EXPECT_FALSE(protocol.measure(point_of("4x4x4", Regime::sustained)).conditions.power_w);
-  backend.sensors = [&] {
-    return SensorReading{{{backend.time_s < 9 ? 1e6 : 300 * backend.time_s}}, 280};
+TEST_F(Scripted, AShortWindowIsRightWhereverItFallsAmongTheCountersSteps) {
+  backend.energy = [&] {
+    return std::vector<EnergyCounter>{{300 * std::floor(backend.time_s * 10) / 10}};
   };
+  Protocol brief(backend, backend, {.settle_s = 0.1, .metering_s = 0.55});
+  for (const double launch_ms : {0.01, 2.0, 47.0, 230.0, 1010.0}) {
+    backend.launch_ms = [=] { return launch_ms; };
+    backend.time_s += 0.037;
+    EXPECT_NEAR(brief.measure(point_of("4x4x4", Regime::sustained)).conditions.power_w.value(), 300,
+                1.5);
+  }
+}
+
+TEST_F(Scripted, AStuckOrResetCounterGivesNoPowerRatherThanZero) {
+  backend.energy = [] { return std::vector<EnergyCounter>{{42}}; };
+  EXPECT_FALSE(protocol.measure(point_of("4x4x4", Regime::sustained)).conditions.power_w);
+  backend.energy = [&] {
+    return std::vector<EnergyCounter>{{backend.time_s < 10 ? 1e6 : 300 * backend.time_s}};
+  };
+  backend.sensors = [] { return SensorReading{280}; };
   EXPECT_EQ(protocol.measure(point_of("4x4x4", Regime::sustained)).conditions.power_w, 280);
 }
 

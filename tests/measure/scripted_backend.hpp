@@ -18,24 +18,25 @@ class ScriptedBackend final : public Backend, public Clock, public EnergyMeter {
   std::function<void(const Gemm&, const std::byte*, const std::byte*, std::byte*)> kernel =
       multiply_plainly;
   std::function<SensorReading()> sensors = [] { return SensorReading{}; };
+  std::function<std::vector<EnergyCounter>()> energy = [] { return std::vector<EnergyCounter>{}; };
   std::function<bool()> calm = [] { return true; };
   double host_cost_ms = 0.5;
   Company who_else = Company::alone;
   double time_s = 0;
   std::vector<Operands> timed_launches;
   std::vector<double> reading_times_s;
-  int counter_readings = 0;
+  std::vector<double> counter_times_s;
   std::vector<std::byte> memory;
 
   double now_s() override { return time_s; }
-  SensorReading read() override {
-    ++counter_readings;
-    reading_times_s.push_back(time_s);
-    return sensors();
+  std::vector<EnergyCounter> counters() override {
+    time_s += 0.001;
+    counter_times_s.push_back(time_s);
+    return energy();
   }
   SensorReading poll() override {
-    --counter_readings;
-    return EnergyMeter::poll();
+    reading_times_s.push_back(time_s);
+    return sensors();
   }
   [[nodiscard]] std::string absence() const override { return ""; }
 
@@ -81,11 +82,13 @@ class ScriptedBackend final : public Backend, public Clock, public EnergyMeter {
     }
     void start(const Rotation& rotation, std::size_t first, std::size_t count) override {
       m_batch_ms = m_backend.launch_ms() * static_cast<double>(count);
+      m_end_s = m_backend.time_s + m_batch_ms * 1e-3;
       for (std::size_t launch = 0; launch < count; ++launch)
         m_backend.timed_launches.push_back(rotation.at(first + launch));
     }
+    bool is_running() override { return m_backend.time_s < m_end_s; }
     double finish_ms() override {
-      m_backend.time_s += (m_backend.host_cost_ms + m_batch_ms) * 1e-3;
+      m_backend.time_s = std::max(m_backend.time_s, m_end_s) + m_backend.host_cost_ms * 1e-3;
       return m_batch_ms;
     }
     [[nodiscard]] KernelFacts facts() const override { return {}; }
@@ -101,6 +104,7 @@ class ScriptedBackend final : public Backend, public Clock, public EnergyMeter {
     Gemm m_gemm;
     bool m_has_run = false;
     double m_batch_ms = 0;
+    double m_end_s = 0;
   };
 };
 

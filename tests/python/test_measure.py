@@ -6,6 +6,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import tarfile
 import sys
 import time
 
@@ -118,6 +119,7 @@ def test_what_cannot_run_is_recorded_or_skipped_with_its_reason(gemmcast, tmp_pa
 def test_a_dry_run_lists_the_presets_and_writes_nothing(gemmcast, ask, tmp_path):
     paper = ask("measure --preset paper --device host --dry-run -o rows.csv")
     assert {row["tile_m"] for row in paper if row["kernel"] == "tiled"} == set(range(1, 33))
+    assert {row["regime"] for row in paper} == {"sustained"}
     assert len({(row["layout"], row["alpha"], row["beta"]) for row in paper}) == 16
     points = ask("measure --preset calibration --budget 1m --device host --dry-run")
     assert 55 < sum(row["expected_s"] for row in points) <= 60
@@ -200,6 +202,8 @@ def test_the_script_for_a_gpu_machine_runs_on_the_host(build, tmp_path):
     assert len(checks) > 10 and {row["status"] for row in checks} <= {"ok", "absent"}
     assert read(tmp_path / "out/calibration.csv") and read(tmp_path / "out/tiled.csv")
     assert all(row["pred_runtime_ms"] for row in read(tmp_path / "out/predicted/tiled.csv"))
+    with tarfile.open(tmp_path / "out.tar.gz") as archive:
+        assert {"./tiled.csv", "./predicted/tiled.csv"} <= set(archive.getnames())
 
 
 def test_that_script_goes_on_past_a_failed_step_and_a_kernels_fault(tmp_path):

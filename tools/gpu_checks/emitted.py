@@ -25,7 +25,7 @@ def candidates(step: Step) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = []
     for dtype, count in KERNEL_COUNTS.items():
         options = f"--dtype {dtype} --kernel cutlass --split-k 1 --top {count} --emit cutlass"
-        command = [str(HERE.parent / "gemmcast"), "tune", "4096x4096x4096", *options.split()]
+        command = [str(HERE.parents[1] / "gemmcast"), "tune", "4096x4096x4096", *options.split()]
         command += ["--device", step.device, "--format", "json"]
         result = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
         # The device may lack the type.
@@ -34,7 +34,8 @@ def candidates(step: Step) -> list[dict[str, Any]]:
 
 
 def program_of(step: Step, candidate: dict[str, Any]) -> Path:
-    return step.folder / "built" / hashlib.sha256(candidate["code"].encode()).hexdigest()[:12]
+    digest = hashlib.sha256(candidate["code"].encode()).hexdigest()
+    return step.folder / "built" / f"{digest[:12]}.program"
 
 
 def build(step: Step, candidate: dict[str, Any]) -> bool:

@@ -80,6 +80,8 @@ class Launcher {
   virtual void call(const Operands& operands) = 0;
   /// Begins `count` launches back to back; `count` is a power of two. May return before they end.
   virtual void start(const Rotation& rotation, std::size_t first_launch, std::size_t count) = 0;
+  /// Whether those launches are still under way, so that the host has time to spare.
+  virtual bool is_running() { return false; }
   /// Waits for those launches, and gives the device's time for them all.
   virtual double finish_ms() = 0;
   [[nodiscard]] virtual KernelFacts facts() const = 0;

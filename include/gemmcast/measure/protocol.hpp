@@ -29,7 +29,7 @@ struct ProtocolOptions {
   double point_budget_s = 1;
   /// Under a power limit, a GPU's clock swings for about this long.
   double settle_s = 3;
-  /// NVML's counter steps every 100 ms, so the window must hold many steps.
+  /// Polled power is a mean over a second, and a limited board's clock wanders about as slowly.
   double metering_s = 2;
 };
 

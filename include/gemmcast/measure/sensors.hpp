@@ -29,12 +29,12 @@ struct EnergyCounter {
   double joules = 0;
   /// Where it starts again from 0. Empty for one that never does.
   std::optional<double> range_j{};
+
+  bool operator==(const EnergyCounter&) const = default;
 };
 
 /// What a sensor cannot give is empty.
 struct SensorReading {
-  /// The device's energy is their sum.
-  std::vector<EnergyCounter> counters{};
   /// May be an average over the last second.
   std::optional<double> polled_power_w{};
   std::optional<double> clock_mhz{};
@@ -48,13 +48,9 @@ struct SensorReading {
 class EnergyMeter {
  public:
   virtual ~EnergyMeter() = default;
-  virtual SensorReading read() = 0;
-  /// All but the energy counters, which may lose energy when they are read often.
-  virtual SensorReading poll() {
-    SensorReading reading = read();
-    reading.counters.clear();
-    return reading;
-  }
+  /// The device's energy is their sum. Empty where it has none.
+  virtual std::vector<EnergyCounter> counters() = 0;
+  virtual SensorReading poll() = 0;
   /// Why there is no power or energy to read. Empty when there is.
   [[nodiscard]] virtual std::string absence() const = 0;
 };

@@ -48,9 +48,25 @@ class RaplMeter final : public measure::EnergyMeter {
     }
   }
 
-  measure::SensorReading read() override {
+  std::vector<measure::EnergyCounter> counters() override {
+    std::vector<measure::EnergyCounter> found;
+    for (const fs::path& zone : m_zones) {
+      const auto energy_uj = number_in(zone / "energy_uj");
+      const auto range_uj = number_in(zone / "max_energy_range_uj");
+      // A part of the energy must not pass for all of it.
+      if (!energy_uj) return {};
+      found.push_back({*energy_uj / 1e6, range_uj ? std::optional(*range_uj / 1e6) : std::nullopt});
+    }
+    return found;
+  }
+
+  measure::SensorReading poll() override {
     measure::SensorReading reading;
-    read_zones(reading);
+    for (const fs::path& zone : m_zones) {
+      const auto limit_uw = number_in(zone / "constraint_0_power_limit_uw");
+      if (limit_uw > 0 && first_line(zone / "name") != "dram")
+        reading.power_limit_w = reading.power_limit_w.value_or(0) + *limit_uw / 1e6;
+    }
     for (const fs::path& thermometer : m_thermometers) {
       if (const auto millidegrees = number_in(thermometer))
         reading.temperature_c = std::max(reading.temperature_c, std::optional(*millidegrees / 1e3));
@@ -71,21 +87,6 @@ class RaplMeter final : public measure::EnergyMeter {
   [[nodiscard]] std::string absence() const override { return m_absence; }
 
  private:
-  void read_zones(measure::SensorReading& reading) const {
-    for (const fs::path& zone : m_zones) {
-      const auto limit_uw = number_in(zone / "constraint_0_power_limit_uw");
-      if (limit_uw > 0 && first_line(zone / "name") != "dram")
-        reading.power_limit_w = reading.power_limit_w.value_or(0) + *limit_uw / 1e6;
-      const auto energy_uj = number_in(zone / "energy_uj");
-      const auto range_uj = number_in(zone / "max_energy_range_uj");
-      if (!energy_uj) continue;
-      reading.counters.push_back(
-          {*energy_uj / 1e6, range_uj ? std::optional(*range_uj / 1e6) : std::nullopt});
-    }
-    // A part of the energy must not pass for all of it.
-    if (reading.counters.size() < m_zones.size()) reading.counters.clear();
-  }
-
   [[nodiscard]] std::optional<double> thermal_throttles() const {
     return number_in(m_cpu_folder /
                      fmt::format("cpu{}/thermal_throttle/package_throttle_count", m_cpus.front()));

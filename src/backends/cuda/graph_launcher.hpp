@@ -22,6 +22,7 @@ class GraphLauncher final : public measure::Launcher {
   void call(const measure::Operands& operands) override;
   void start(const measure::Rotation& rotation, std::size_t first_launch,
              std::size_t count) override;
+  bool is_running() override { return m_runtime.query_stream(m_stream) == cudaErrorNotReady; }
   double finish_ms() override;
   [[nodiscard]] measure::KernelFacts facts() const override { return m_facts(); }
   measure::Company company() override { return std::max(m_company_at_start, m_meter.company()); }

@@ -89,13 +89,10 @@ NvmlMeter::~NvmlMeter() {
   if (m_is_initialised && m_nvml.shut_down != nullptr) m_nvml.shut_down();
 }
 
-measure::SensorReading NvmlMeter::read() {
-  // The counter first, as it is nearest to the moment that the caller noted.
+std::vector<measure::EnergyCounter> NvmlMeter::counters() {
   unsigned long long energy_mj = 0;
-  const bool is_counted = ask(m_nvml.energy_mj, &energy_mj);
-  measure::SensorReading reading = poll();
-  if (is_counted) reading.counters.push_back({static_cast<double>(energy_mj) / 1e3});
-  return reading;
+  if (!ask(m_nvml.energy_mj, &energy_mj)) return {};
+  return {{static_cast<double>(energy_mj) / 1e3}};
 }
 
 measure::SensorReading NvmlMeter::poll() {

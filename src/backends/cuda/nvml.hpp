@@ -42,8 +42,8 @@ class NvmlMeter final : public measure::EnergyMeter {
   NvmlMeter(const NvmlMeter&) = delete;
   NvmlMeter& operator=(const NvmlMeter&) = delete;
 
-  /// Throws OperationError when the GPU has fallen off the bus.
-  measure::SensorReading read() override;
+  /// These throw OperationError when the GPU has fallen off the bus.
+  std::vector<measure::EnergyCounter> counters() override;
   measure::SensorReading poll() override;
   [[nodiscard]] std::string absence() const override { return m_absence; }
 

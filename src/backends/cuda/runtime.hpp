@@ -30,6 +30,7 @@ struct Runtime {
   decltype(&cudaStreamCreateWithFlags) create_stream = &cudaStreamCreateWithFlags;
   decltype(&cudaStreamDestroy) destroy_stream = &cudaStreamDestroy;
   decltype(&cudaStreamSynchronize) wait_for_stream = &cudaStreamSynchronize;
+  decltype(&cudaStreamQuery) query_stream = &cudaStreamQuery;
   decltype(&cudaEventCreate) create_event = &cudaEventCreate;
   decltype(&cudaEventDestroy) destroy_event = &cudaEventDestroy;
   decltype(&cudaEventRecord) record_event = &cudaEventRecord;
