@@ -33,7 +33,7 @@ gemmcast_module(model FOLDERS learn ops ${families} store USES physics forest da
 gemmcast_module(tune USES model LIBRARIES fmt::fmt)
 
 gemmcast_module(workload USES data LIBRARIES fmt::fmt)
-gemmcast_module(system USES workload model LIBRARIES fmt::fmt HEADERS Eigen3::Eigen)
+gemmcast_module(system FOLDERS system system/engines USES workload model LIBRARIES fmt::fmt HEADERS Eigen3::Eigen)
 gemmcast_module(trace USES system tune importers LIBRARIES fmt::fmt)
 gemmcast_module(report USES model LIBRARIES fmt::fmt)
 

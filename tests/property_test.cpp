@@ -47,7 +47,7 @@ Query any_query(int most_doublings) {
 }
 
 double any_limit_w(const Device& device) {
-  return std::lerp(min_power_limit_w(device), device.max_power_limit_w, pick(0, 100) / 100.0);
+  return std::lerp(least_working_limit_w(device), device.max_power_limit_w, pick(0, 100) / 100.0);
 }
 
 void check_both_models(const std::function<void(Predictor&)>& property) {

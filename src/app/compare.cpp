@@ -9,6 +9,7 @@
 #include "networks.hpp"
 #include "ops/registry.hpp"
 #include "support.hpp"
+#include "unused.hpp"
 
 namespace gemmcast {
 namespace {
@@ -170,8 +171,11 @@ CompareResult Session::compare(const CompareRequest& request) {
   const std::optional<std::string> path = app::file_of(request.subject, *this);
   // A pipe can be read only once, so it is taken as a workload.
   if (std::error_code ignored; path && std::filesystem::is_regular_file(*path, ignored)) {
-    if (auto found = app::expectations_of(*path, request, *this))
-      return {.expectations = std::move(*found)};
+    if (auto found = app::expectations_of(*path, request, *this)) {
+      CompareResult result{.expectations = std::move(*found)};
+      app::tell_unused(m_options.listener, request, result);
+      return result;
+    }
   }
   app::Networks networks(request.settings, *this);
   CompareResult result;
@@ -209,6 +213,7 @@ CompareResult Session::compare(const CompareRequest& request) {
     for (const std::optional<double>& limit_w :
          app::power_limits_w(request.settings.power_limits, *on)) {
       try {
+        app::check_power_limit(*on, limit_w, m_options.listener);
         if (!result.workload) {
           add_kernel_contenders(request, networks.predictor,
                                 {.gemm = gemm, .device = on, .power_limit_w = limit_w}, result);
@@ -226,6 +231,7 @@ CompareResult Session::compare(const CompareRequest& request) {
   add_prices(request, *this, result.contenders);
   for (const std::string& refusal : refusals) m_options.listener.warn("left out: " + refusal);
   judge(result);
+  app::tell_unused(m_options.listener, request, result);
   return result;
 }
 

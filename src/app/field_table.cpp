@@ -66,7 +66,12 @@ void declare(Form& f, QuerySettings& s) {
   add(f, s.stages, {"stages", "N", "Pipeline stages"});
   add(f, s.split_k, {"split-k", "N", "Slices along k"});
   add(f, s.warps, {"warps", "N", "In a thread block"});
-  add(f, s.power_limit_w, {"power-limit", "WATTS", "Default: the board's own", "w"});
+  add_call(f, {"power-limit", "WATTS", "Or 80% of the board's own (default: that)", "w"}, [&s](const Value& given, const Field& field) {
+    PowerLimit limit;
+    assign(limit, given, field);
+    s.power_limit_w = s.power_limit_pct = std::nullopt;
+    (limit.is_percent ? s.power_limit_pct : s.power_limit_w) = limit.value;
+  });
   add(f, s.clock_mhz, {"clock", "MHZ", "Requested core clock (default: boost)", "mhz"});
   declare(f, s.conditions);
 }
@@ -255,7 +260,7 @@ void declare(Form& f, CompareRequest& r) {
   add(f, r.hourly_usd, kPrice);
   add(f, r.purchase_usd, {"purchase", "D=USD", "For one GPU; may be repeated", "", {}, repeated});
   add(f, r.usd_per_kwh, signed_number("electricity", "USD", "For a kWh, with --purchase"));
-  add(f, r.years, {"years", "N", "Over which a purchase is spread (default 3)"});
+  add(f, r.years, {"years", "YEARS", "Over which a purchase is spread (default 3)"});
 }
 
 const Field kObjective{"objective", "WHAT", "cost, gpus, energy or time", "", {"cost", "gpus", "energy", "time"}};
@@ -286,7 +291,8 @@ void declare(Form& f, ServingRequest& r) {
   system::Serving& s = r.serving;
   declare(f, r.settings);
   add(f, s.engine, kEngine);
-  add(f, s.kv_dtype, {"kv-dtype", "TYPE", "Of the KV cache (default: 16 bits)"});
+  add(f, s.engine_version, {"engine-version", "VERSION", "Whose memory rules and flags apply (default: the newest that was checked)"});
+  add(f, s.kv_dtype, {"kv-dtype", "TYPE", "Of the KV cache (default: as the config says, or 16 bits)"});
   add(f, r.goal.most_gpus, {"gpus", "N", "The most that may be used (default: a node, or what the weights need)"});
   add(f, r.goal.tensor, {"tensor", "N", "GPUs that share each layer (default: searched, as are the next three)"});
   add(f, r.goal.pipeline, {"pipeline", "N", "Stages"});
@@ -298,8 +304,10 @@ void declare(Form& f, ServingRequest& r) {
   add(f, s.concurrency, {"concurrency", "N", "Requests under way on one replica (default: searched)"});
   add(f, s.rate_per_s, {"rate", "R", "Instead, requests a second over all replicas"});
   add(f, s.generated_tokens, {"generated-tokens", "N", "The output that a decoding request has on average (default: half)"});
-  add(f, s.max_batch, {"max-batch", "N", "The most requests that run at once (default: as the cache allows)"});
-  add(f, s.chunk_tokens, {"chunk-tokens", "N", "The most prompt tokens in a step (default 8192; 2048 under 70 GB)"});
+  add(f, s.max_batch, {"max-batch", "N", "The most requests that run at once (default: the engine's own, or more for the load)"});
+  add(f, s.chunk_tokens, {"chunk-tokens", "N", "The most prompt tokens in a step (default: the engine's own)"});
+  add(f, s.max_length, {"max-length", "N", "The longest request that the server accepts (default: the model's limit, or the most that starts)"});
+  add(f, s.memory_fraction, {"memory-fraction", "SHARE", "The engine's own flag (default: one that starts with a margin)"});
   add(f, s.prefix_hit_share, signed_number("prefix-hit-rate", "SHARE", "Of a prompt, what the cache already holds: an estimate"));
   add(f, s.draft_tokens, {"draft-tokens", "N", "Speculative decoding's, in each step: an estimate"});
   add(f, s.acceptance_share, signed_number("acceptance-rate", "SHARE", "Of each drafted token (default 0.7)"));
@@ -334,7 +342,7 @@ void declare(Form& f, TrainingRequest& r) {
   });
   add(f, t.tokens, {"tokens", "N", "Of the whole run, such as 15e12"});
   declare_after_columns(f, r.settings);
-  add(f, r.goal.days, {"days", "N", "Find the fewest GPUs that finish --tokens in this time"});
+  add(f, r.goal.days, {"days", "DAYS", "Find the fewest GPUs that finish --tokens in this time"});
   add(f, r.goal.objective, kObjective);
   add(f, r.goal.most_slowdown_pct, signed_number("max-slowdown", "PERCENT", "What a power limit may cost (default 5)", "%"));
   add(f, r.part, {"show", "PART", "plans (default), or the best one's limits or scaling", "", {"plans", "limits", "scaling"}});

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
@@ -25,8 +26,24 @@ void Form::set(std::string_view name, const Value& value) {
   if (truth != nullptr && !*truth && (field == nullptr || field->type != "0|1")) return;
   if (field == nullptr) throw InputError(fmt::format("{} has no option {}", command, quote(name)));
   field->set(value);
-  if (const auto* text = std::get_if<std::string>(&value.held))
-    given.emplace_back(field->name, *text);
+  given.emplace_back(field->name, value.text());
+}
+
+Listener Form::naming_unused(Listener listener) const {
+  auto untold = std::make_shared<std::set<std::string>>();
+  for (const auto& [name, text] : given) untold->insert(name);
+  listener.unused = [untold, warn = listener.warn](const std::vector<std::string>& flags,
+                                                   std::string_view reason) {
+    std::vector<std::string> named;
+    for (std::string flag : flags) {
+      std::ranges::replace(flag, '_', '-');
+      if (untold->erase(flag) > 0) named.push_back("--" + flag);
+    }
+    if (named.empty()) return;
+    warn(fmt::format("{} {} no effect {}", fmt::join(named, ", "),
+                     named.size() == 1 ? "has" : "have", reason));
+  };
+  return listener;
 }
 
 Records answer(Session& session, const Request& request) {

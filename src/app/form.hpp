@@ -66,6 +66,9 @@ class Form {
   /// Throws InputError for an unknown name or a bad value.
   void set(std::string_view name, const Value& value);
 
+  /// The listener, made to warn of each unused setting that this form was given, once.
+  [[nodiscard]] Listener naming_unused(Listener listener) const;
+
   std::string command, purpose, example;
   std::vector<Field> fields;
 

@@ -36,6 +36,7 @@ class Input {
            : m_table->column("runtime_ms") ? Kind::measurements
                                            : Kind::calls;
   }
+  [[nodiscard]] bool is_ours() const { return m_table != nullptr; }
   [[nodiscard]] const std::string& name() const { return m_file.name(); }
 
   [[nodiscard]] std::vector<std::string> columns() const {
@@ -99,6 +100,7 @@ class Input {
 }  // namespace
 
 void Session::import_files(const ImportRequest& request, const RowSink& sink) {
+  if (request.paths.empty()) throw InputError("give a file to import");
   const importers::ImportOptions options =
       app::import_options(read_options(request.settings), request.window);
   std::vector<Input> inputs;
@@ -113,6 +115,10 @@ void Session::import_files(const ImportRequest& request, const RowSink& sink) {
       if (std::ranges::find(columns, column) == columns.end()) columns.push_back(std::move(column));
     }
   }
+  if (inputs.front().kind() != Kind::power)
+    m_options.listener.unused({"from", "to", "interval"}, "but on a power log");
+  if (std::ranges::all_of(inputs, &Input::is_ours))
+    m_options.listener.unused({"dtype", "regime"}, "on a table that is only tidied");
   const bool names_files =
       inputs.size() > 1 && std::ranges::find(columns, "x_file") == columns.end();
   if (names_files) columns.emplace_back("x_file");

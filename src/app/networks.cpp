@@ -10,6 +10,7 @@
 #include "gemmcast/data/json_value.hpp"
 #include "gemmcast/system/fitting.hpp"
 #include "support.hpp"
+#include "unused.hpp"
 
 namespace gemmcast {
 namespace app {
@@ -144,6 +145,12 @@ std::vector<std::optional<double>> power_limits_w(const std::vector<PowerLimit>&
   return limits_w;
 }
 
+void check_power_limit(const Device& device, std::optional<double> limit_w,
+                       const Listener& listener) {
+  validate_power_limit(device, limit_w);
+  if (const auto warning = power_limit_warning(device, limit_w)) listener.warn(*warning);
+}
+
 std::vector<system::Machine> priced_and_limited(const std::vector<system::Machine>& plain,
                                                 const std::vector<PowerLimit>& limits,
                                                 const Prices& hourly_usd, Session& session) {
@@ -240,9 +247,13 @@ NetworkResult Session::network(const NetworkRequest& request) {
   NetworkResult result{networks.load(*request.network)};
   if (request.part == Part::workload) return result;
   if (!on) throw InputError("--device is missing: 'gemmcast devices' lists them");
-  if (request.part != Part::links) networks.warn_of_uncosted(result.workload);
+  if (request.part != Part::links) {
+    networks.warn_of_uncosted(result.workload);
+    app::tell_unused(m_options.listener, request.settings, result.workload);
+  }
   for (const std::optional<double>& limit_w :
        app::power_limits_w(request.settings.power_limits, *on)) {
+    app::check_power_limit(*on, limit_w, m_options.listener);
     for (const system::Run& run : networks.runs(result.workload, on, limit_w)) {
       result.runs.push_back(
           request.part == Part::links

@@ -37,6 +37,10 @@ class Networks {
 std::vector<std::optional<double>> power_limits_w(const std::vector<PowerLimit>& limits,
                                                   const Device& device);
 
+/// Throws InputError for an impossible limit, and warns of one that the board may reject.
+void check_power_limit(const Device& device, std::optional<double> limit_w,
+                       const Listener& listener);
+
 /// Each machine with its price, at each limit.
 std::vector<system::Machine> priced_and_limited(const std::vector<system::Machine>& plain,
                                                 const std::vector<PowerLimit>& limits,

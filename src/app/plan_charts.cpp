@@ -148,8 +148,15 @@ report::Section plan_section(const Records& plans, const Records& curve) {
     if (!first.text(column).empty())
       section.note += fmt::format("{} {}. ", label, first.text(column));
   }
-  if (!first.text("launch").empty())
-    section.tables.push_back({"To start the first plan", {"Command"}, {{first.text("launch")}}});
+  Table launch{"To start the first plan", {"Step", "Command"}, {}};
+  for (const auto& [column, label] : {std::pair{"launch", "Start"},
+                                      {"launch_other_nodes", "Other nodes"},
+                                      {"launch_power_limit", "Power limit"},
+                                      {"launch_notes", "Notes"}}) {
+    if (!first.text(column).empty())
+      launch.rows.push_back({std::string(label), first.text(column)});
+  }
+  if (!launch.rows.empty()) section.tables.push_back(std::move(launch));
   return section;
 }
 

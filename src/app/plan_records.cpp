@@ -83,6 +83,13 @@ Records option_records(const auto& options, const workload::Workload& workload,
 
 }  // namespace
 
+void add_launch(Record& record, const system::Launch& launch) {
+  record.add("launch", cell_of(launch.command))
+      .add("launch_other_nodes", cell_of(launch.other_nodes))
+      .add("launch_power_limit", cell_of(launch.power_limit))
+      .add("launch_notes", cell_of(fmt::format("{}", fmt::join(launch.notes, " "))));
+}
+
 Record record_of(const system::ServingOption& option, const workload::Workload* workload) {
   const auto& [s, p, replicas, binds] = option;
   Record record;
@@ -90,9 +97,11 @@ Record record_of(const system::ServingOption& option, const workload::Workload* 
     record.add("config", workload->name)
         .add("device", s.machine.device->name)
         .add("engine", cell_of(software_of(s)))
+        .add("engine_version", cell_of(p.start.engine_version))
         .add("weights", weights_of(*workload))
-        .add("kv_dtype",
-             cell_of(to_string(s.kv_dtype.value_or(system::usual_model_dtype(*s.machine.device)))))
+        .add("kv_dtype", cell_of(to_string(
+                             system::engines::serving_step(*workload, s)
+                                 .kv_dtype.value_or(system::usual_model_dtype(*s.machine.device)))))
         .add("gpus", s.gpus())
         .add("tensor", s.tensor)
         .add("pipeline", s.pipeline)
@@ -103,7 +112,15 @@ Record record_of(const system::ServingOption& option, const workload::Workload* 
         .add("output_tokens", amount(s.output_tokens))
         .add("concurrency", s.rate_per_s && !s.concurrency ? Cell{} : amount(p.concurrency))
         .add("rate", s.concurrency ? Cell{} : cell_of(s.rate_per_s))
-        .add("power_limit_w", cell_of(s.machine.power_limit_w));
+        .add("power_limit_w", cell_of(s.machine.power_limit_w))
+        .add("max_batch", p.start.max_batch)
+        .add("chunk_tokens", p.start.chunk_tokens)
+        .add("max_length", p.start.max_length)
+        .add("memory_fraction", p.start.memory_fraction)
+        .add("prefix_hit_rate", s.prefix_hit_share > 0 ? Cell{s.prefix_hit_share} : Cell{})
+        .add("draft_tokens", count_cell(s.draft_tokens))
+        .add("acceptance_rate", s.draft_tokens ? Cell{s.acceptance_share} : Cell{})
+        .add("disaggregated", s.is_disaggregated);
   }
   std::vector<std::string_view> estimates;
   for (const auto& [name, is_used] : {std::pair{"disaggregation", s.is_disaggregated},
@@ -119,6 +136,7 @@ Record record_of(const system::ServingOption& option, const workload::Workload* 
       .add("pred_gpu_power_w", cell_of(p.gpu_power_w))
       .add("pred_memory_gib", p.memory.total_bytes() * 0x1p-30)
       .add("pred_fits", p.fits)
+      .add("pred_cache_tokens", amount(p.start.cache_tokens))
       .add("pred_ttft_p99_ms", cell_of(p.ttft_p99_ms))
       .add("pred_tpot_p99_ms", cell_of(p.tpot_p99_ms))
       .add("pred_user_tokens_per_s", 1e3 / p.tpot_ms)
@@ -137,8 +155,8 @@ Record record_of(const system::ServingOption& option, const workload::Workload* 
   record.add("replicas", replicas)
       .add("total_gpus", amount(option.total_gpus()))
       .add("meets_goal", binds.empty())
-      .add("bound_by", cell_of(binds))
-      .add("launch", launch_command(s, p));
+      .add("bound_by", cell_of(binds));
+  add_launch(record, system::engines::launch_of(*workload, option));
   add_notes(record, *workload);
   return record;
 }

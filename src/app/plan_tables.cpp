@@ -8,6 +8,7 @@
 #include "gemmcast/core/text.hpp"
 #include "plans.hpp"
 #include "support.hpp"
+#include "unused.hpp"
 
 namespace gemmcast {
 namespace app {
@@ -21,6 +22,7 @@ class PlanRows {
       : table(open_plans(source, session)),
         m_form(std::is_same_v<Asked, ServingRequest> ? "plan serving" : "plan training"),
         m_base(request),
+        m_note(session.options().listener.note),
         m_folder(source.name == "-" ? "" : std::filesystem::path(source.name).parent_path()) {
     for (std::size_t column = 0; column < table->names().size(); ++column) {
       const Field* field = m_form.find(table->names()[column]);
@@ -42,14 +44,14 @@ class PlanRows {
     Asked& request = std::get<Asked>(m_form.request) = m_base;
     for (const auto& [column, field] : m_fields) {
       if (table->text(column).empty()) continue;
-      if (field->type == "R" || field->type == "SHARE" || field->type == "GBIT_S")
-        field->set({fmt::format("{}", table->number(column).value())});
-      else
-        field->set({table->plain_text(column)});
+      const bool is_text = field->type == "VERSION" || field->type == "MODEL";
+      field->set(
+          {is_text ? std::string(table->text(column))
+                   : table->plain_text(column, field->type == "N" || field->type == "WATTS,...")});
     }
+    let_cells_beat_flags(request);
     std::optional<std::string>& config = request.settings.config;
-    if (!config && !table->text(table->column("model")).empty())
-      config = table->text(table->column("model"));
+    if (!has("config") && has("model")) read_model(config);
     std::error_code ignored;
     if (config != m_base.settings.config && std::filesystem::exists(m_folder / *config, ignored))
       config = m_folder / *config;
@@ -59,8 +61,36 @@ class PlanRows {
   std::unique_ptr<TableReader> table;
 
  private:
+  [[nodiscard]] bool has(std::string_view column) const {
+    return !table->text(table->column(column)).empty();
+  }
+
+  /// A cell also displaces the flags that say the same thing in another way.
+  void let_cells_beat_flags(Asked& request) const {
+    if constexpr (std::is_same_v<Asked, ServingRequest>) {
+      if (has("rate") && !has("concurrency")) request.serving.concurrency.reset();
+      if (!has("gpus") && (has("tensor") || has("pipeline") || has("attention_data")))
+        request.goal.most_gpus.reset();
+    }
+  }
+
+  /// A benchmark names its model as the Hub does, and the config that was given says more.
+  void read_model(std::optional<std::string>& config) {
+    const std::string model(table->text(table->column("model")));
+    std::error_code ignored;
+    if (!config || workload::find_built_in(model) ||
+        std::filesystem::exists(m_folder / model, ignored)) {
+      config = model;
+    } else if (!std::exchange(m_has_noted_model, true)) {
+      m_note(
+          fmt::format("{}: the model that was given stands for {}", table->name(), quote(model)));
+    }
+  }
+
   Form m_form;
   Asked m_base;
+  std::function<void(const std::string&)> m_note;
+  bool m_has_noted_model = false;
   std::filesystem::path m_folder;
   std::vector<std::pair<std::size_t, const Field*>> m_fields;
 };
@@ -242,18 +272,27 @@ std::vector<Expectation> serving_expectations(const std::string& path,
 void Session::plan(const TableSource& table, const ServingRequest& request, const RowSink& sink) {
   app::Plans plans(*this);
   const auto constants = app::constants_for<system::Engines>(request.settings);
-  app::answer_rows(table, request, *this, sink, app::record_of(system::ServingOption{}),
-                   [&](const ServingRequest& row) {
-                     const system::Serving serving = plans.one_plan(row);
-                     return app::record_of(
-                         {serving, predict_serving(plans.costs, plans.workload_of(row.settings),
-                                                   serving, constants.of(software_of(serving)))});
-                   });
+  app::tell_unused(m_options.listener, request);
+  app::Record blank = app::record_of(system::ServingOption{});
+  app::add_launch(blank, {});
+  app::answer_rows(table, request, *this, sink, blank, [&](const ServingRequest& row) {
+    const system::Serving serving = plans.one_plan(row);
+    const workload::Workload& workload = plans.workload_of(row.settings);
+    const system::ServingOption option{
+        serving,
+        predict_serving(plans.costs, workload, serving, constants.of(software_of(serving)))};
+    if (const std::string& rejection = option.prediction.start.rejection; !rejection.empty())
+      plans.warn_once("a server would reject a row's requests, for " + rejection);
+    app::Record record = app::record_of(option);
+    app::add_launch(record, system::engines::launch_of(workload, option));
+    return record;
+  });
 }
 
 void Session::plan(const TableSource& table, const TrainingRequest& request, const RowSink& sink) {
   app::Plans plans(*this);
   const auto constants = app::constants_for<system::Frameworks>(request.settings);
+  app::tell_unused(m_options.listener, request);
   app::answer_rows(
       table, request, *this, sink, app::record_of(system::TrainingOption{}),
       [&](const TrainingRequest& row) {

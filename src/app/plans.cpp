@@ -5,21 +5,11 @@
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
 #include "networks.hpp"
+#include "unused.hpp"
 
 namespace gemmcast {
 namespace app {
 namespace {
-
-system::Training job_of(const TrainingRequest& request, const Device& device) {
-  const std::optional<Weights> weights = request.settings.weights;
-  if (weights > Weights::fp16 && !request.training.lora_rank)
-    throw InputError(
-        "quantised weights stay frozen, so they need a lora_rank; for fp8 training, set dtype");
-  system::Training training = request.training;
-  training.dtype = request.dtype.value_or(system::usual_model_dtype(device));
-  training.framework = to_lower(training.framework);
-  return training;
-}
 
 template <typename Sets>
 FittedConstants fitted_constants(const auto& request, Session& session) {
@@ -76,7 +66,17 @@ std::vector<system::Machine> Plans::machines_of(const PlanSettings& settings) {
     throw InputError("--device is missing: 'gemmcast devices' lists them");
   std::vector<system::Machine> machines;
   for (const std::string& name : settings.devices) machines.push_back(machine_of(name, settings));
-  return priced_and_limited(machines, settings.power_limits, settings.hourly_usd, m_session);
+  machines = priced_and_limited(machines, settings.power_limits, settings.hourly_usd, m_session);
+  for (const system::Machine& machine : machines) {
+    if (const auto warning = power_limit_warning(*machine.device, machine.power_limit_w))
+      warn_once(*warning);
+  }
+  const auto is_priced = [](const system::Machine& one) {
+    return one.usd_per_gpu_hour.has_value();
+  };
+  if (!settings.input && std::ranges::none_of(machines, is_priced))
+    m_session.options().listener.unused({"price"}, "as no device of the plan has one");
+  return machines;
 }
 
 system::Machine Plans::only_machine(const PlanSettings& settings) {
@@ -102,6 +102,28 @@ system::Serving Plans::one_plan(const ServingRequest& request) {
   return serving;
 }
 
+system::Training Plans::job_of(const TrainingRequest& request, const Device& device) {
+  const std::optional<Weights> weights = request.settings.weights;
+  if (weights > Weights::fp16 && !request.training.lora_rank)
+    throw InputError(
+        "quantised weights stay frozen, so they need a lora_rank; for fp8 training, set dtype");
+  system::Training training = request.training;
+  training.dtype = request.dtype.value_or(system::usual_model_dtype(device));
+  training.framework = to_lower(training.framework);
+  const std::vector<std::string_view> known = system::Frameworks::built_in().names();
+  if (const auto meant = near_spelling(training.framework, known))
+    warn_once(
+        fmt::format("the framework {} is not known, so a typical one is taken: did you mean {}?",
+                    quote(training.framework), *meant));
+  return training;
+}
+
+void Plans::warn_once(const std::string& warning) {
+  constexpr std::size_t kMostWarnings = 20;
+  if (m_warnings.size() < kMostWarnings && m_warnings.insert(warning).second)
+    m_session.options().listener.warn(warning);
+}
+
 system::Training Plans::one_plan(const TrainingRequest& request) {
   const system::Machine machine = only_machine(request.settings);
   system::Training training = layout_of(job_of(request, *machine.device), request.goal);
@@ -113,39 +135,47 @@ system::Training Plans::one_plan(const TrainingRequest& request) {
 
 ServingResult Session::plan(const ServingRequest& request) {
   const PlanSettings& settings = request.settings;
+  app::tell_unused(m_options.listener, request);
   if (settings.fit) return {.fitted = app::fitted_constants<system::Engines>(request, *this)};
   const system::ServingGoal& goal = request.goal;
   app::Plans plans(*this);
   ServingResult result{plans.workload_of(settings)};
-  const bool tries_limits =
-      settings.power_limits.empty() &&
-      (goal.ttft_ms || goal.tpot_ms || goal.objective == system::Objective::energy);
   result.choice = search_serving(
       plans.costs, result.workload, request.serving, plans.machines_of(settings), goal,
-      app::constants_for<system::Engines>(settings).of(software_of(request.serving)), tries_limits);
+      app::constants_for<system::Engines>(settings).of(software_of(request.serving)));
   app::keep_top(result.choice.options, settings);
-  if (const std::string& binds = result.choice.options.front().binds; !binds.empty())
-    m_options.listener.warn("no plan meets the goal. The closest is bound by " + binds);
+  const Listener& listener = m_options.listener;
+  for (const std::string& refusal : result.choice.refusals) listener.warn("left out: " + refusal);
+  const system::ServingOption& best = result.choice.options.front();
+  for (const std::string& warning : system::engines::launch_of(result.workload, best).warnings)
+    listener.warn(warning);
+  if (!best.binds.empty())
+    listener.warn(result.failure = "no plan meets the goal. The closest is bound by " + best.binds);
   return result;
 }
 
 TrainingResult Session::plan(const TrainingRequest& request) {
   const PlanSettings& settings = request.settings;
+  app::tell_unused(m_options.listener, request);
   if (settings.fit) return {.fitted = app::fitted_constants<system::Frameworks>(request, *this)};
   app::Plans plans(*this);
   TrainingResult result{plans.workload_of(settings)};
   const std::vector<system::Machine> machines = plans.machines_of(settings);
-  const system::Training job = app::job_of(request, *machines.front().device);
+  const system::Training job = plans.job_of(request, *machines.front().device);
   const system::FrameworkConstants constants =
       app::constants_for<system::Frameworks>(settings).of(job.framework);
   result.choice =
       search_training(plans.costs, result.workload, job, machines, request.goal, constants);
   app::keep_top(result.choice.options, settings);
   const auto& [best, prediction] = result.choice.options.front();
-  if (!prediction.fits)
-    m_options.listener.warn(fmt::format("no layout fits: the closest needs {:.1f} GiB of {:g}",
-                                        prediction.memory.total_bytes() * 0x1p-30,
-                                        best.machine.device->memory_gb));
+  if (!prediction.fits) {
+    result.failure =
+        fmt::format("no layout fits: the closest needs {:.1f} GiB of {:.1f}",
+                    prediction.memory.total_bytes() * 0x1p-30, best.machine.device->usable_gib);
+  } else if (request.goal.days && result.choice.options.front().days() > request.goal.days) {
+    result.failure = "no layout finishes in time";
+  }
+  if (!result.failure.empty()) m_options.listener.warn(result.failure);
   for (const std::string& advice : result.choice.advice) m_options.listener.note(advice);
   if (request.part == TrainingRequest::Part::scaling)
     result.scaling = scaling_of(plans.costs, result.workload, best, constants);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "form.hpp"
 #include "gemmcast/report/page.hpp"
 #include "system/serving.hpp"
@@ -20,6 +22,12 @@ class Plans {
   system::Serving one_plan(const ServingRequest& request);
   system::Training one_plan(const TrainingRequest& request);
 
+  /// The job, without its machine and layout.
+  system::Training job_of(const TrainingRequest& request, const Device& device);
+
+  /// A table's rows mostly repeat their faults too.
+  void warn_once(const std::string& warning);
+
   system::PlanCosts costs;
 
  private:
@@ -29,6 +37,7 @@ class Plans {
   Session& m_session;
   std::map<std::pair<std::string, std::optional<Weights>>, workload::Workload> m_workloads;
   std::map<std::string, system::Machine> m_machines;
+  std::set<std::string> m_warnings;
 };
 
 template <typename Sets>
@@ -59,6 +68,8 @@ std::vector<Expectation> serving_expectations(const std::string& path,
 Record record_of(const system::ServingOption& option, const workload::Workload* workload = nullptr);
 Record record_of(const system::TrainingOption& option,
                  const workload::Workload* workload = nullptr);
+
+void add_launch(Record& record, const system::Launch& launch);
 
 /// Such as `tp4 pp2`, from a record's columns.
 std::string split_text(const Record& plan);

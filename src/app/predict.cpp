@@ -6,6 +6,7 @@
 #include "gemmcast/core/text.hpp"
 #include "records.hpp"
 #include "support.hpp"
+#include "unused.hpp"
 
 namespace gemmcast {
 namespace {
@@ -38,6 +39,7 @@ class TablePrediction {
                   bool explains, const RowSink& sink)
       : m_table(table),
         m_options(options),
+        m_listener(session.options().listener),
         m_reader(table, session.catalogue(), options),
         m_predictor(session.model()),
         m_explains(explains),
@@ -59,6 +61,7 @@ class TablePrediction {
     write_chunk();
     if (m_warnings > kMostWarnings)
       m_options.warn(fmt::format("{} more warnings like these", m_warnings - kMostWarnings));
+    m_kinds.tell_unused(m_listener);
     return m_totals;
   }
 
@@ -90,6 +93,7 @@ class TablePrediction {
   }
 
   void check(const Query& query) {
+    m_kinds.add(query);
     for (const std::string& warning : warnings_for(query)) {
       if (++m_warnings <= kMostWarnings)
         m_options.warn(fmt::format("{}:{}: {}", m_table.name(), m_table.line(), warning));
@@ -128,6 +132,8 @@ class TablePrediction {
 
   TableReader& m_table;
   const ReadOptions& m_options;
+  const Listener& m_listener;
+  app::KernelKinds m_kinds;
   std::optional<std::size_t> m_count_column = m_table.column("count");
   std::vector<double> m_counts;
   CallTotals m_totals;
@@ -158,10 +164,13 @@ std::vector<Predicted> Session::predict(const PredictRequest& request) {
     throw InputError("give either shapes, such as 4096x11008x4096, or --op, or --input FILE");
   Predictor predictor(model());
   std::vector<Predicted> answers;
+  app::KernelKinds kinds;
   for (const Query& query : queries) {
+    kinds.add(query);
     for (const std::string& warning : warnings_for(query)) m_options.listener.warn(warning);
     answers.push_back({query, predictor.explain(query)});
   }
+  kinds.tell_unused(m_options.listener);
   return answers;
 }
 

@@ -67,7 +67,8 @@ ReadOptions Session::read_options(const QuerySettings& settings) {
                       .warn = m_options.listener.warn,
                       .regime_was_given = settings.regime.has_value(),
                       .operations = ops::operation_reader(settings.operation),
-                      .note = m_options.listener.note};
+                      .note = m_options.listener.note,
+                      .power_limit_pct = settings.power_limit_pct};
   Query& query = options.defaults;
   Gemm& gemm = query.gemm;
   Kernel& kernel = query.kernel;
@@ -95,6 +96,8 @@ ReadOptions Session::read_options(const QuerySettings& settings) {
   if (settings.threads) kernel.set_parameter(kThreadsParameter, *settings.threads);
   query.regime = settings.regime.value_or(query.regime);
   query.power_limit_w = settings.power_limit_w;
+  if (settings.power_limit_pct && query.device)
+    query.power_limit_w = query.device->tdp_w * *settings.power_limit_pct / 100;
   query.sm_clock_mhz = settings.clock_mhz;
   app::apply(settings.conditions, query);
   return options;

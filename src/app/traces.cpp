@@ -32,8 +32,10 @@ std::vector<TraceResult> app::analyse_trace(importers::ForeignFile& file,
       Predictor predictor(session.model());
       if (request.part != TraceRequest::Part::summary)
         result.judged = trace::judge(predictor, result.trace);
-      for (const system::Machine& machine : machines)
+      for (const system::Machine& machine : machines) {
+        check_power_limit(*machine.device, machine.power_limit_w, session.options().listener);
         result.forecasts.push_back(trace::forecast(predictor, result.trace, machine));
+      }
     }
     result.trace.kernels = {};
     result.trace.kernels.shrink_to_fit();

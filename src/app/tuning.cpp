@@ -8,6 +8,7 @@
 #include "gemmcast/tune/emit.hpp"
 #include "support.hpp"
 #include "tune/cutlass_collective.hpp"
+#include "unused.hpp"
 #include "verify.hpp"
 
 namespace gemmcast {
@@ -128,7 +129,8 @@ Ranking rank_one(const TuneRequest& request, const Listener& listener, Predictor
                  const Query& query, const tune::SpaceOptions& space) {
   Ranking ranking{query, space_for(query, space)};
   ranking.space.require_any(query);
-  for (const std::string& warning : warnings_for({query.gemm, query.device}))
+  for (const std::string& warning : warnings_for(
+           {.gemm = query.gemm, .device = query.device, .power_limit_w = query.power_limit_w}))
     listener.warn(warning);
   std::vector<RankedCandidate>& entries = ranking.entries;
   for (const tune::Ranked& ranked :
@@ -237,6 +239,7 @@ TuneResult Session::tune(const TuneRequest& request) {
     result.caveat =
         "the ranking of Hopper's and Blackwell's own CUTLASS kernels is unmeasured: time the first "
         "few, as with --emit profiler --top 5";
+  app::tell_unused(m_options.listener, request, result);
   return result;
 }
 

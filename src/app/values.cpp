@@ -18,6 +18,23 @@ bool is_range(const Value& item) {
   return text.find(':') != std::string::npos || text.find("..") != std::string::npos;
 }
 
+/// What may follow a number, by the type that help shows for it.
+std::span<const Suffix> suffixes_of(const Field& field) {
+  static const std::map<std::string_view, std::vector<Suffix>> by_type{
+      {"MS", {{"ms", 1}, {"s", 1e3}, {"sec", 1e3}, {"us", 1e-3}, {"min", 6e4}}},
+      {"WATTS", {{"w", 1}, {"kw", 1e3}}},
+      {"MHZ", {{"mhz", 1}, {"ghz", 1e3}}},
+      {"PERCENT", {{"%", 1}}},
+      {"SHARE", {{"%", 0.01}}},
+      {"R", {{"/s", 1}, {"k", 1e3}, {"k/s", 1e3}, {"/min", 1.0 / 60}, {"/h", 1.0 / 3600}}},
+      {"GBIT_S", {{"g", 1}, {"gbps", 1}, {"gbit/s", 1}, {"t", 1e3}, {"tbps", 1e3}}},
+      {"DAYS", {{"d", 1}, {"days", 1}, {"h", 1.0 / 24}, {"w", 7}}},
+      {"YEARS", {{"y", 1}, {"years", 1}}}};
+  if (field.type == "N") return kMagnitudes;
+  const auto found = by_type.find(field.type);
+  return found == by_type.end() ? std::span<const Suffix>() : found->second;
+}
+
 }  // namespace
 
 std::string Value::text(char separator) const {
@@ -97,17 +114,16 @@ void assign(double& member, const Value& value, const Field& field) {
     member = *number;
     return;
   }
-  std::string text(trim(value.text()));
+  const std::string text(trim(value.text()));
   if (field.unit == "s") {
     member = measure::parse_duration_s(text, field.flag());
     return;
   }
-  if (text.size() > field.unit.size() && to_lower(text).ends_with(field.unit))
-    text.resize(text.size() - field.unit.size());
-  const std::optional<double> number = parse_number(text);
+  const std::optional<double> number = parse_quantity(text, suffixes_of(field));
   std::string what = field.unit.empty() ? field.flag() : "the " + std::string(field.name);
   if (!field.unit.empty()) std::ranges::replace(what, '-', ' ');
-  member = number && field.may_be_negative ? *number : parse_positive(text, what);
+  member =
+      number && field.may_be_negative ? *number : parse_positive(text, what, suffixes_of(field));
 }
 
 void assign(Dtype& member, const Value& value, const Field& /*field*/) {
@@ -140,6 +156,12 @@ void assign(Timer& member, const Value& value, const Field& /*field*/) {
 
 void assign(OperandValues& member, const Value& value, const Field& /*field*/) {
   member = parse_operand_values(value.text());
+}
+
+void assign(PowerLimit& member, const Value& value, const Field& field) {
+  member.is_percent = trim(value.text()).ends_with('%');
+  assign(member.value, value,
+         {.name = field.name, .type = member.is_percent ? "PERCENT" : "WATTS", .unit = field.unit});
 }
 
 void assign(TileSizes& member, const Value& value, const Field& /*field*/) {
@@ -187,7 +209,7 @@ void append(Prices& member, const Value& item, const Field& field) {
                                  field.flag(), quote(pair)));
   const std::string_view usd = trim(std::string_view(pair).substr(mark + 1));
   member[std::string(trim(pair.substr(0, mark)))] =
-      parse_positive(usd.substr(usd.starts_with('$') ? 1 : 0), field.flag());
+      parse_positive(usd.substr(usd.starts_with('$') ? 1 : 0), field.flag(), kMagnitudes);
 }
 
 void append(std::vector<std::int64_t>& member, const Value& item, const Field& field) {
@@ -207,8 +229,7 @@ void append(std::vector<PowerLimit>& member, const Value& item, const Field& fie
       member.push_back({static_cast<double>(watts)});
     return;
   }
-  PowerLimit& limit = member.emplace_back(PowerLimit{0, item.text().ends_with('%')});
-  assign(limit.value, item, {.name = field.name, .unit = limit.is_percent ? "%" : field.unit});
+  assign(member.emplace_back(), item, field);
 }
 
 void append(std::vector<Gemm>& member, const Value& item, const Field& /*field*/) {

@@ -26,6 +26,7 @@ void assign(ServingEngine& member, const Value& value, const Field& field);
 void assign(Accumulator& member, const Value& value, const Field& field);
 void assign(Weights& member, const Value& value, const Field& field);
 void assign(Timer& member, const Value& value, const Field& field);
+void assign(PowerLimit& member, const Value& value, const Field& field);
 void assign(TileSizes& member, const Value& value, const Field& field);
 void assign(Subject& member, const Value& value, const Field& field);
 void assign(TableSource& member, const Value& value, const Field& field);

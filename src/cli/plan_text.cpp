@@ -44,6 +44,17 @@ std::string first_plan_lines(const Record& plan) {
   return text;
 }
 
+std::string launch_lines(const system::Launch& launch) {
+  std::string text;
+  for (const auto& [label, command] : {std::pair{"start", launch.command},
+                                       {"other nodes", launch.other_nodes},
+                                       {"power limit", launch.power_limit}}) {
+    if (!command.empty()) text += line(label, command);
+  }
+  for (const std::string& note : launch.notes) text += line("note", printable(note));
+  return text;
+}
+
 }  // namespace
 
 std::string text_of(const ServingRequest& request, const ServingResult& result) {
@@ -71,7 +82,9 @@ std::string text_of(const ServingRequest& request, const ServingResult& result) 
                        short_number(static_cast<double>(replicas) * prediction.output_tokens_per_s),
                        result.choice.options.front().total_gpus(), 100 * prediction.prefill_share));
   text += first_plan_lines(first);
-  if (prediction.fits) text += line("start", first.text("launch"));
+  text += line("cache", fmt::format("{:.0f} tokens; requests of up to {}",
+                                    prediction.start.cache_tokens, prediction.start.max_length));
+  text += launch_lines(system::engines::launch_of(result.workload, result.choice.options.front()));
 
   const auto& front = result.choice.front;
   Records shown;
@@ -109,7 +122,7 @@ std::string text_of(const TrainingRequest& request, const TrainingResult& result
   if (training.tokens)
     text += line("whole run", fmt::format("{} days, {} GPU-hours", figure(first, "pred_days"),
                                           figure(first, "pred_gpu_hours")));
-  if (first.number("best_limit_w"))
+  if (first.number("best_limit_w") && request.goal.objective == system::Objective::energy)
     text += line("power limit",
                  fmt::format("{} W saves {:.1f}% of the energy, for {:.1f}% more time",
                              figure(first, "best_limit_w"), *first.number("best_limit_saving_pct"),

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
 #include <new>
 
 #include "app/support.hpp"
@@ -25,6 +26,20 @@ void stop_at_once(int signal) {
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
+
+void stop_without_draft(int signal) {
+  OutputFile::remove_draft_on_signal();
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+/// One that is ignored, as under nohup, stays so.
+void handle(int signal, void (*handler)(int)) {
+  if (std::signal(signal, handler) == SIG_IGN) std::signal(signal, SIG_IGN);
+}
+
+/// A search found nothing that fits or meets its targets, and has said so.
+struct Unmet : std::exception {};
 
 class Runner {
  public:
@@ -61,13 +76,13 @@ class Runner {
 
   void operator()(const TrainRequest& request) {
     check_output(m_form);
-    app::check_replaceable(*m_form.output, app::Stored::model);
+    app::check_same_kind(*m_form.output, app::Stored::model);
     save(m_session.train(request));
   }
 
   void operator()(const CalibrateRequest& request) {
     check_output(m_form);
-    app::check_replaceable(*m_form.output, app::Stored::model);
+    app::check_same_kind(*m_form.output, app::Stored::model);
     save(m_session.calibrate(request));
   }
 
@@ -87,7 +102,7 @@ class Runner {
 
   void operator()(const MeasureRequest& request) {
     const bool is_resumable = request.output.value_or("-") != "-" && !request.soak_s;
-    if (is_resumable && std::signal(SIGINT, stop_at_once) == SIG_IGN) std::signal(SIGINT, SIG_IGN);
+    if (is_resumable) handle(SIGINT, stop_at_once);
     const Format format =
         m_form.format.value_or(request.output == "-" ? Format::csv : Format::table);
     TableStream checks(stdout, format, TableStream::Manner::row_by_row);
@@ -111,19 +126,13 @@ class Runner {
   }
 
   void operator()(const ImportRequest& request) {
-    OutputFile output(checked_output());
+    OutputFile output(checked_output(app::Stored::table));
     TableStream table(output.stream(), format_for(m_form, output.stream()),
                       TableStream::Manner::brief);
-    RowSink sink = table.sink();
-    sink.begin = [&, begin = sink.begin](const std::vector<std::string>& columns) {
-      const bool is_timed = std::ranges::count(columns, "runtime_ms") > 0;
-      if (m_form.output)
-        app::check_replaceable(*m_form.output,
-                               is_timed ? app::Stored::measurements : app::Stored::other);
-      begin(columns);
-    };
-    m_session.import_files(request, sink);
+    m_session.import_files(request, table.sink());
     table.finish();
+    if (const std::string& draft = output.flushed_draft(); !draft.empty())
+      app::check_keeps_rows(*m_form.output, draft);
     output.keep();
   }
 
@@ -155,8 +164,7 @@ class Runner {
   }
 
   void operator()(const ReportRequest& request) {
-    OutputFile output(checked_output());
-    if (m_form.output) app::check_replaceable(*m_form.output, app::Stored::other);
+    OutputFile output(checked_output(app::Stored::report));
     const auto [html, sections] = m_session.report(request);
     print(html, output.stream());
     output.keep();
@@ -196,14 +204,21 @@ class Runner {
     if (request.settings.fit)
       return print(app::render(m_form.format.value_or(Format::csv), records));
     is_for_a_person() ? print(text_of(request, result)) : show(records, {"config", "device"});
+    if (!result.failure.empty()) throw Unmet{};
   }
 
-  [[nodiscard]] std::string checked_output() const {
-    if (m_form.output.value_or("-") != "-") check_output(m_form);
-    return m_form.output.value_or("-");
+  [[nodiscard]] std::string checked_output(app::Stored written) const {
+    if (m_form.output.value_or("-") == "-") return "-";
+    check_output(m_form);
+    app::check_same_kind(*m_form.output, written);
+    return *m_form.output;
   }
 
   void save(const TrainResult& result) const {
+    // A calibration holds all that its base does, with or without rows.
+    std::error_code ignored;
+    if (!std::filesystem::equivalent(m_form.options.model.value_or(""), *m_form.output, ignored))
+      app::check_keeps_rows(*m_form.output, result.trained.model);
     save_model(result.trained.model, *m_form.output);
     show(app::records_of(result, *m_form.output));
   }
@@ -230,11 +245,16 @@ int run(const std::vector<std::string>& words, const Server& serve) {
         note(fmt::format("{}: read {:.0f} MiB", name, bytes * 0x1p-20));
       };
     if (const auto form = parse_command_line(words)) {
-      form->options.listener = {note, warn, show_progress};
+      form->options.listener = form->naming_unused({note, warn, show_progress});
+      if (form->output) {
+        for (const int signal : {SIGINT, SIGTERM, SIGHUP}) handle(signal, stop_without_draft);
+      }
       const AssumedEncoding encoding(form->encoding);
       std::visit(Runner(*form, serve), form->request);
     }
     return std::fflush(stdout) == 0 ? 0 : fail("cannot write the output", 1);
+  } catch (const Unmet&) {
+    return 1;
   } catch (const InputError& error) {
     return fail(error.what(), 2);
   } catch (const std::bad_alloc&) {

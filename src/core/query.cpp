@@ -20,16 +20,6 @@ void check_dtype(const Device& device, Dtype dtype) {
                                to_string(dtype), fmt::join(offered, ", ")));
 }
 
-void check_power_limit(const Device& device, double limit_w) {
-  if (limit_w >= min_power_limit_w(device) && limit_w <= device.max_power_limit_w) return;
-  throw InputError(
-      fmt::format("a power limit of {:g} W is impossible on {}: use {:g} to {:g} W{}", limit_w,
-                  device.name, min_power_limit_w(device), device.max_power_limit_w,
-                  limit_w > device.max_power_limit_w
-                      ? ", or describe your board in a device file with a higher max_power_limit_w"
-                      : ""));
-}
-
 void check_clock(const Device& device, double clock_mhz) {
   constexpr double kLowestMhz = 100;
   // Consumer boards pass their nominal boost clock by up to 30% unaided.
@@ -81,7 +71,29 @@ double cores_used(const Query& query) {
   return std::clamp(query.kernel.parameter(kThreadsParameter).value_or(cores), 1.0, cores);
 }
 
-double min_power_limit_w(const Device& device) { return std::ceil(1.25 * device.idle_w); }
+double least_working_limit_w(const Device& device) {
+  return std::min(std::ceil(1.25 * device.idle_w), device.min_power_limit_w);
+}
+
+void validate_power_limit(const Device& device, std::optional<double> limit_w) {
+  // Partners' boards differ from the catalogue's, so a limit near its range only gets a warning.
+  const double most_w = 1.5 * device.max_power_limit_w;
+  if (!limit_w || (limit_w >= least_working_limit_w(device) && limit_w <= most_w)) return;
+  throw InputError(fmt::format(
+      "a power limit of {:g} W is impossible on {}, which takes {:g} to {:g} W{}", *limit_w,
+      device.name, device.min_power_limit_w, device.max_power_limit_w,
+      limit_w > most_w ? ": describe your board in a device file with a higher max_power_limit_w"
+                       : ""));
+}
+
+std::optional<std::string> power_limit_warning(const Device& device,
+                                               std::optional<double> limit_w) {
+  if (!limit_w || device.accepts_limit(*limit_w)) return std::nullopt;
+  if (device.min_power_limit_w == device.max_power_limit_w)
+    return fmt::format("no power limit can be set on {}", device.name);
+  return fmt::format("{} is known to take power limits of {:g} to {:g} W, so it may reject {:g} W",
+                     device.name, device.min_power_limit_w, device.max_power_limit_w, *limit_w);
+}
 
 void validate(const Query& query) {
   if (!query.device) throw InputError("no device was given");
@@ -91,7 +103,7 @@ void validate(const Query& query) {
   if (query.device->is_cpu() && (query.power_limit_w || query.sm_clock_mhz))
     throw InputError(fmt::format("{} is a CPU, whose power limit and clock are not modelled",
                                  query.device->name));
-  if (query.power_limit_w) check_power_limit(*query.device, *query.power_limit_w);
+  validate_power_limit(*query.device, query.power_limit_w);
   if (query.sm_clock_mhz) check_clock(*query.device, *query.sm_clock_mhz);
 }
 

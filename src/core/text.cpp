@@ -82,14 +82,28 @@ std::optional<double> parse_number(std::string_view text) {
   return value;
 }
 
-std::int64_t parse_count(std::string_view text, std::string_view what) {
+std::optional<double> parse_quantity(std::string_view text, std::span<const Suffix> suffixes) {
+  if (const std::optional<double> plain = parse_number(text)) return plain;
+  const std::string lowered = to_lower(trim(text));
+  for (const auto& [spelling, factor] : suffixes) {
+    if (!lowered.ends_with(spelling)) continue;
+    const auto number = parse_number(lowered.substr(0, lowered.size() - spelling.size()));
+    if (!number || !std::isfinite(*number * factor)) continue;
+    // Through text, so that 1.1k is 1100 exactly.
+    return parse_number(fmt::format("{:.15g}", *number * factor));
+  }
+  return std::nullopt;
+}
+
+std::int64_t parse_count(std::string_view text, std::string_view what,
+                         std::span<const Suffix> suffixes) {
   text = trim(text);
   std::int64_t count = 0;
   const char* end = text.data() + text.size();
   const auto [stop, error] = std::from_chars(text.data(), end, count);
   if (error == std::errc{} && stop == end && count > 0) return count;
 
-  const double value = parse_positive(text, what);
+  const double value = parse_positive(text, what, suffixes);
   // Past 2^53 a double no longer says which whole number was meant.
   if (value > 0x1p53) throw InputError(fmt::format("{} is too large: {}", what, quote(text)));
   if (value != std::floor(value)) {
@@ -98,9 +112,10 @@ std::int64_t parse_count(std::string_view text, std::string_view what) {
   return static_cast<std::int64_t>(value);
 }
 
-double parse_positive(std::string_view text, std::string_view what) {
+double parse_positive(std::string_view text, std::string_view what,
+                      std::span<const Suffix> suffixes) {
   if (trim(text).empty()) throw InputError(fmt::format("{} is empty", what));
-  const std::optional<double> value = parse_number(text);
+  const std::optional<double> value = parse_quantity(text, suffixes);
   if (!value) throw InputError(fmt::format("{} is not a number: {}", what, quote(text)));
   if (*value <= 0) throw InputError(fmt::format("{} must be positive, not {}", what, quote(text)));
   return *value;
@@ -118,6 +133,17 @@ std::size_t edit_distance(std::string_view left, std::string_view right) {
     }
   }
   return row.back();
+}
+
+std::optional<std::string_view> near_spelling(std::string_view word,
+                                              std::span<const std::string_view> known) {
+  const std::string_view start = word.substr(0, 64);
+  const auto nearest = std::ranges::min_element(
+      known, {}, [&](std::string_view name) { return edit_distance(start, name); });
+  if (nearest == known.end() || *nearest == word ||
+      edit_distance(start, *nearest) > (nearest->size() > 5 ? 2U : 1U))
+    return std::nullopt;
+  return *nearest;
 }
 
 }  // namespace gemmcast

@@ -51,7 +51,8 @@ void inherit(DeviceFields& fields, const Device& base) {
         (column == "reached_mhz" && fields.contains("boost_mhz")) ||
         (column == "fp32_matrix_tflops" && fields.contains("fp32_tflops")) ||
         (column == "fp64_matrix_tflops" && fields.contains("fp64_tflops")) ||
-        ((column == "idle_w" || column == "max_power_limit_w") && fields.contains("tdp_w"));
+        (column == "usable_gib" && fields.contains("memory_gb")) ||
+        ((column == "idle_w" || column.ends_with("_power_limit_w")) && fields.contains("tdp_w"));
     if (is_inherited && !is_stale && !fields.contains(column)) inherited += " " + column;
   }
   for (const std::string_view column : split(inherited, ' ')) {
@@ -152,7 +153,14 @@ std::shared_ptr<const Device> Catalogue::add(DeviceFields fields) {
 
   const auto taken = m_by_key.find(key_of(device->name));
   if (taken != m_by_key.end() && key_of(taken->second.device->name) == taken->first) {
-    if (same_figures(*taken->second.device, *device)) return taken->second.device;
+    // A file that leaves these out still describes the same board.
+    const Device& known = *taken->second.device;
+    const auto contradicts = [&](std::string_view column, double Device::*figure) {
+      return device->fields.contains(column) && (*device).*figure != known.*figure;
+    };
+    if (same_figures(known, *device) && !contradicts("usable_gib", &Device::usable_gib) &&
+        !contradicts("min_power_limit_w", &Device::min_power_limit_w))
+      return taken->second.device;
     give_up_name(std::shared_ptr(taken->second.device));
   }
   m_by_key[key_of(device->name)] = {device};

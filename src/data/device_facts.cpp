@@ -7,6 +7,20 @@
 
 namespace gemmcast {
 
+Maker maker_of(const Device& device) {
+  const std::string& capability = device.architecture.compute_capability;
+  return device.architecture.sm_version > 0 ? Maker::nvidia
+         : capability.starts_with("gfx")    ? Maker::amd
+         : capability.starts_with("xe")     ? Maker::intel
+         : capability.starts_with("apple")  ? Maker::apple
+                                            : Maker::other;
+}
+
+bool has_unified_memory(const Device& device) {
+  const auto link = device.fields.find("link");
+  return link != device.fields.end() && link->second == "unified";
+}
+
 bool same_figures(const Device& left, const Device& right) {
   const auto figures = [](const Device& device) {
     return std::tie(device.architecture, device.sm_count, device.boost_mhz, device.memory_gb,

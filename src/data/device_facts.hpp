@@ -6,6 +6,14 @@
 
 namespace gemmcast {
 
+enum class Maker : std::uint8_t { nvidia, amd, intel, apple, other };
+
+/// Of a GPU. A CPU's is `other`.
+Maker maker_of(const Device& device);
+
+/// Whether its memory is the host's too.
+bool has_unified_memory(const Device& device);
+
 /// Whether no model could tell the two apart.
 bool same_figures(const Device& left, const Device& right);
 

@@ -24,10 +24,12 @@ constexpr auto kColumns = std::to_array<std::string_view>({"device",
                                                            "boost_mhz",
                                                            "reached_mhz",
                                                            "memory_gb",
+                                                           "usable_gib",
                                                            "memory_gb_s",
                                                            "l2_mib",
                                                            "smem_per_sm_kib",
                                                            "tdp_w",
+                                                           "min_power_limit_w",
                                                            "max_power_limit_w",
                                                            "idle_w",
                                                            "fp64_tflops",
@@ -242,6 +244,20 @@ std::vector<DeviceFields> read_device_records(const std::string& path) {
 
 namespace {
 
+/// For a board with no log. docs/devices.md gives the boards that this rests on.
+double usual_usable_gib(const Device& device) {
+  if (device.is_cpu()) return device.memory_gb;
+  if (maker_of(device) == Maker::apple)
+    return device.memory_gb * (device.memory_gb <= 36 ? 2.0 / 3 : 0.75);
+  return std::max(0.993 * device.memory_gb - 0.25, device.memory_gb / 2);
+}
+
+/// On the high side, so that no limit is advised that the driver rejects. Apple's takes none.
+double usual_min_power_limit_w(const Device& device) {
+  if (maker_of(device) == Maker::apple) return device.tdp_w;
+  return std::ceil(std::min(std::max(150.0, 0.6 * device.tdp_w), 0.85 * device.tdp_w));
+}
+
 Device device_among(const std::vector<Architecture>& architectures, DeviceFields fields) {
   check_columns(fields);
   Device device;
@@ -259,6 +275,7 @@ Device device_among(const std::vector<Architecture>& architectures, DeviceFields
       std::max(1.0, figure(fields, "reached_mhz").value_or(0) / device.boost_mhz);
   if (device.boost_headroom > 1.35) throw InputError("reached_mhz is over 1.35 times boost_mhz");
   device.memory_gb = required_figure(fields, "memory_gb");
+  device.usable_gib = figure(fields, "usable_gib").value_or(usual_usable_gib(device));
   device.memory_gb_s = required_figure(fields, "memory_gb_s");
   device.l2_mib = required_figure(fields, "l2_mib");
   device.smem_per_sm_kib = required_figure(fields, "smem_per_sm_kib");
@@ -267,6 +284,8 @@ Device device_among(const std::vector<Architecture>& architectures, DeviceFields
   device.tdp_w = needs_no_power ? 2000 : required_figure(fields, "tdp_w");
   device.max_power_limit_w =
       std::max(device.tdp_w, figure(fields, "max_power_limit_w").value_or(device.tdp_w));
+  device.min_power_limit_w =
+      figure(fields, "min_power_limit_w").value_or(usual_min_power_limit_w(device));
   // A line through four of the boards whose idle power the catalogue has.
   const double usual_idle_w = std::min(14 + 0.1 * device.tdp_w, 0.3 * device.tdp_w);
   device.idle_w = figure(fields, "idle_w").value_or(needs_no_power ? 0.5 : usual_idle_w);

@@ -84,6 +84,7 @@ std::optional<DeviceFields> with_named_memory(const Device& board, std::string_v
     if (!name.ends_with("-" + size + "gb") && !name.ends_with(" " + size + "gb")) continue;
     DeviceFields fields = board.fields;
     fields["memory_gb"] = size;
+    fields.erase("usable_gib");
     return fields;
   }
   return std::nullopt;

@@ -76,7 +76,7 @@ Fabric fabric_of(std::string_view name, const Device& device) {
                                        : 12.5,
                             10}};
   if (fabric.name == "auto" || fabric.name == "none") {
-    const bool stands_alone = device.is_cpu() || field_of(device, "link") == "unified";
+    const bool stands_alone = device.is_cpu() || has_unified_memory(device);
     fabric.name = stands_alone ? "network" : has_own_fabric(device) ? "nvswitch" : "pcie";
   }
   const std::size_t plus = std::min(fabric.name.find('+'), fabric.name.size());

@@ -66,7 +66,7 @@ double listed_memory_gb_s(const GpuListing& gpu) {
 std::shared_ptr<const Device> find_listed(const Catalogue& catalogue, const GpuListing& gpu) {
   auto known = catalogue.find_known(gpu.name);
   if (!known) return nullptr;
-  const bool takes_limit = !gpu.limit_w || (*gpu.limit_w >= min_power_limit_w(*known) &&
+  const bool takes_limit = !gpu.limit_w || (*gpu.limit_w >= least_working_limit_w(*known) &&
                                             *gpu.limit_w <= known->max_power_limit_w);
   // Boards of one name come with different memory, and then with different bandwidth.
   const bool has_its_memory = std::abs(gpu.memory_bytes / known->memory_bytes() - 1) < 0.15;
@@ -95,6 +95,8 @@ DeviceFields describe_listed(const Catalogue& catalogue, const GpuListing& gpu) 
   };
   set("boost_mhz", gpu.clock_mhz, relative.boost_mhz);
   set("memory_gb", gpu.memory_bytes * 0x1p-30, relative.memory_gb);
+  // The driver lists what is left of the size that the board is sold as.
+  set("usable_gib", gpu.memory_bytes * 0x1p-30, relative.usable_gib);
   set("memory_gb_s", listed_memory_gb_s(gpu), relative.memory_gb_s * sm_share);
   set("l2_mib", gpu.l2_bytes * 0x1p-20, relative.l2_mib);
   set("smem_per_sm_kib", gpu.smem_per_sm_bytes.value_or(0) / 1024, relative.smem_per_sm_kib);

@@ -96,6 +96,8 @@ void decode_cutlass(std::string_view name, KernelLabel& label) {
     } else if (sizes.size() == 3 && !kernel.parameter("p_cluster_m")) {
       kernel.set_parameter("p_cluster_m", sizes[0]);
       kernel.set_parameter("p_cluster_n", sizes[1]);
+    } else if (word.starts_with("sm") && sizes_in(word.substr(2)).size() == 1) {
+      kernel.sm_version = sizes_in(word.substr(2)).front();
     } else if (word == "2sm") {
       kernel.set_parameter("p_sms", 2);
     } else if ((word.size() == 2 || word.size() == 3) &&

@@ -159,7 +159,16 @@ Query QueryReader::parse(bool has_sizes) {
     gemm.dtype = usual_dtype(*query.device);
   read_conditions(query);
   if (const auto clock_mhz = m_table.positive(m_clock)) query.sm_clock_mhz = clock_mhz;
-  if (const auto limit_w = m_table.positive(m_power_limit)) query.power_limit_w = limit_w;
+  const std::string_view limit = m_table.text(m_power_limit);
+  const std::optional<double> limit_pct =
+      limit.ends_with('%') ? parse_positive(limit.substr(0, limit.size() - 1), "power_limit_w")
+      : limit.empty()      ? m_options.power_limit_pct
+                           : std::nullopt;
+  if (limit_pct) {
+    query.power_limit_w = query.device->tdp_w * *limit_pct / 100;
+  } else if (!limit.empty()) {
+    query.power_limit_w = m_table.positive(m_power_limit);
+  }
   if (m_may_hold_operations) query.operation = m_options.operations.read(&m_table, query);
   if (has_sizes && !query.operation) {
     const auto size = [&](Column column, std::string_view name) {

@@ -7,6 +7,8 @@
 namespace gemmcast {
 namespace {
 
+constexpr std::string_view kDigits = "0123456789";
+
 /// Whether `mark` cuts the digits as thousands are cut: 1,234,567.
 bool groups_thousands(std::string_view digits, char mark) {
   const auto groups = split(digits, mark);
@@ -16,6 +18,24 @@ bool groups_thousands(std::string_view digits, char mark) {
 }
 
 }  // namespace
+
+bool may_group_thousands(std::string_view cell) {
+  if (cell.size() < 5 || cell.size() > 7) return false;
+  const std::size_t mark = cell.size() - 4;
+  return (cell[mark] == '.' || cell[mark] == ',') && cell[0] != '0' &&
+         cell.find_first_not_of(kDigits) == mark && cell.find_last_not_of(kDigits) == mark;
+}
+
+std::optional<char> decimal_mark_of(std::string_view cell) {
+  const std::size_t last = cell.find_last_not_of(kDigits);
+  if (last == cell.npos || last + 1 == cell.size() || may_group_thousands(cell) ||
+      cell.find_first_not_of("0123456789.,") != cell.npos)
+    return std::nullopt;
+  const char mark = cell[last];
+  if (cell.find(mark) == last) return mark;
+  if (groups_thousands(cell, mark)) return mark == '.' ? ',' : '.';
+  return std::nullopt;
+}
 
 std::optional<std::string> plain_digits(std::string_view cell, char separator, bool is_count) {
   std::string digits(cell);

@@ -15,7 +15,12 @@ class OutputFile {
   OutputFile& operator=(const OutputFile&) = delete;
 
   [[nodiscard]] std::FILE* stream() const { return m_stream; }
+  /// The path of what has been written so far. Empty where that went straight to its place.
+  const std::string& flushed_draft();
   void keep();
+
+  /// A signal handler may call it.
+  static void remove_draft_on_signal();
 
  private:
   [[noreturn]] void fail() const;

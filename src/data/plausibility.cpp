@@ -27,7 +27,9 @@ void check_plausible(const Device& device) {
   require("boost_mhz", 100, 10'000);
   require("sm_count", 1, 2048);
   require("memory_gb", 0.25, device.is_cpu() ? 65536 : 2048);
+  require("usable_gib", device.memory_gb / 10, device.memory_gb, "memory_gb");
   require("tdp_w", 2, 20'000);
+  require("min_power_limit_w", device.tdp_w / 20, device.tdp_w, "tdp_w");
   require("max_power_limit_w", device.tdp_w / 10, 10 * device.tdp_w, "tdp_w");
   require("reached_mhz", device.boost_mhz / 2, HUGE_VAL, "boost_mhz");
   require("link_gb_s_per_direction", 0.1, 20'000);

@@ -2,31 +2,56 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "cells.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/data/json_value.hpp"
 #include "gemmcast/data/table_reader.hpp"
 #include "gemmcast/data/text_source.hpp"
 #include "json.hpp"
+#include "numbers.hpp"
 
 namespace gemmcast {
 
-bool TableReader::holds_its_kind(std::size_t column, const UsualColumn& meaning) const {
+void TableReader::sample_rows(
+    const std::function<void(const std::vector<std::string_view>&)>& take) const {
   constexpr std::size_t kSampleBytes = 1U << 18U;
   std::vector<std::string_view> lines, cells;
   const std::string_view sample = m_source->peek(kSampleBytes).substr(0, kSampleBytes);
   lines = split(sample, sample.find('\n') == std::string_view::npos ? '\r' : '\n');
   if (sample.size() == kSampleBytes) lines.pop_back();
   std::string unquoted;
-  std::size_t fitting = 0, others = 0;
   for (const std::string_view line : lines) {
-    if (line.starts_with('#') || !split_record(line, m_separator, unquoted, cells) ||
-        column >= cells.size())
-      continue;
-    const std::string_view cell = trim(cells[column]);
+    if (!line.starts_with('#') && split_record(line, m_separator, unquoted, cells)) take(cells);
+  }
+}
+
+void TableReader::find_decimal_marks() {
+  std::vector<std::set<char>> shown(m_names.size());
+  std::set<char> shown_anywhere;
+  sample_rows([&](const std::vector<std::string_view>& cells) {
+    for (std::size_t column = 0; column < std::min(cells.size(), m_width); ++column) {
+      const std::optional<char> mark = decimal_mark_of(trim(cells[column]));
+      if (mark) shown[column].insert(*mark);
+      // A version, such as 0.19, has a point in any locale.
+      if (mark && !m_names[column].ends_with("version")) shown_anywhere.insert(*mark);
+    }
+  });
+  for (const std::set<char>& own : shown) {
+    // Between commas, a quoted 1,5 in another column is more likely a list.
+    const std::set<char>& marks = own.empty() && m_separator != ',' ? shown_anywhere : own;
+    m_decimal_marks.push_back(marks.size() == 1 ? std::optional(*marks.begin()) : std::nullopt);
+  }
+}
+
+bool TableReader::holds_its_kind(std::size_t column, const UsualColumn& meaning) const {
+  std::size_t fitting = 0, others = 0;
+  sample_rows([&](const std::vector<std::string_view>& cells) {
+    const std::string_view cell = column < cells.size() ? trim(cells[column]) : "";
     if (!cell.empty() && !means_unknown(cell) && cell != trim(m_cells[column]))
       ++(meaning.could_hold(cell) ? fitting : others);
-  }
+  });
   // Under a plain heading, a cell that does not fit is a mistake to report.
   return others == 0 || (fitting > 0 && !meaning.is_guess);
 }
@@ -142,6 +167,7 @@ void TableReader::find_header(const std::vector<std::string_view>& required,
       if (!is_header(false) || !is_header(true)) continue;
       // An object's line is its number.
       if (m_has_pending_row || is_json) --m_lines_read;
+      find_decimal_marks();
       return check_header();
     }
   }

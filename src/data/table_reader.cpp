@@ -163,13 +163,20 @@ std::string_view TableReader::text(std::optional<std::size_t> column) const {
   return means_unknown(cell) ? std::string_view{} : cell;
 }
 
-std::string TableReader::plain_text(std::optional<std::size_t> column) const {
+std::string TableReader::plain_text(std::optional<std::size_t> column, bool is_count) const {
   const std::string_view cell = text(column);
-  return cell.empty() || cell[0] > '9' ? std::string(cell) : plain_number(*column, cell, true);
+  return cell.empty() || cell[0] > '9' ? std::string(cell) : plain_number(*column, cell, is_count);
 }
 
 std::string TableReader::plain_number(std::size_t column, std::string_view cell,
                                       bool is_count) const {
+  if (const std::optional<char> decimal_mark = m_decimal_marks[column];
+      decimal_mark && may_group_thousands(cell)) {
+    std::string digits(cell);
+    const std::size_t mark = digits.size() - 4;
+    if (digits[mark] != *decimal_mark) return digits.erase(mark, 1);
+    if (!is_count) return digits.replace(mark, 1, ".");
+  }
   if (auto digits = plain_digits(cell, m_separator, is_count)) return *std::move(digits);
   throw InputError(fmt::format(
       "{} {} could be a decimal or have a thousands separator: save numbers with a decimal point "
@@ -186,8 +193,7 @@ std::optional<double> TableReader::number(std::optional<std::size_t> column) con
   if (!meaning.doubt.empty() && (!own_scale || meaning.scale == 0))
     throw InputError(fmt::format("column {} cannot be read as {}, because {}",
                                  quote(trim(m_header[*column])), m_names[*column], meaning.doubt));
-  if (!value) value = parse_number(cell);
-  if (!value) value = parse_number(plain_number(*column, cell, false));
+  if (!value || may_group_thousands(cell)) value = parse_number(plain_number(*column, cell, false));
   if (!value || !std::isfinite(*value * own_scale.value_or(meaning.scale)))
     throw InputError(
         fmt::format("{} is not a number: {}", printable(m_names[*column]), quote(text(column))));

@@ -95,6 +95,7 @@ app::Records names_for(const Route& route, const Session& session) {
 std::string rows_for(const Route& route, Session& session, const Fields& fields) {
   app::Form form(route.command);
   fill(form, route, fields);
+  session.options().listener = form.naming_unused(session.options().listener);
   if (route.command == "devices") return app::render(Format::json, names_for(route, session));
   if (route.is_a_plan()) {
     app::Records rows;

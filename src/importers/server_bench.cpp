@@ -1,6 +1,8 @@
 // The results of `vllm bench serve` and of SGLang's bench_serving: JSON, JSON Lines, or the block
 // that they print.
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 #include "gemmcast/data/json_value.hpp"
@@ -11,6 +13,73 @@ namespace {
 
 /// By the keys of the JSON.
 using ServerResult = std::map<std::string, std::string, std::less<>>;
+
+/// For each drafted token, given the tokens that a step yields on average.
+double acceptance_rate_of(double tokens_per_step, double draft_tokens) {
+  double low = 0, high = 0.999;
+  for (int halving = 0; halving < 30; ++halving) {
+    const double rate = (low + high) / 2;
+    ((1 - std::pow(rate, draft_tokens + 1)) / (1 - rate) < tokens_per_step ? low : high) = rate;
+  }
+  return low;
+}
+
+void set_speculation(Reading& reading, ServerResult& result) {
+  const std::optional<double> tokens_per_step = parse_number(result["accept_length"]);
+  if (result["speculative_algorithm"].empty() && !(tokens_per_step > 1.0)) return;
+  const std::optional<std::int64_t> steps = whole_number(result["speculative_num_steps"]);
+  reading.set_text("x_speculation", result["speculative_algorithm"])
+      .set("x_accept_length", cell_of(tokens_per_step));
+  if (!steps) {
+    reading.note(
+        "a run was speculative and does not say how many tokens it drafted, so 3 are taken, "
+        "or as many as it accepted");
+  }
+  const double draft_tokens = steps
+                                  ? static_cast<double>(*steps)
+                                  : std::clamp(std::floor(tokens_per_step.value_or(0)), 3.0, 64.0);
+  reading.set("draft_tokens", draft_tokens);
+  if (tokens_per_step)
+    reading.set("acceptance_rate", acceptance_rate_of(*tokens_per_step, draft_tokens));
+}
+
+void set_weights(Reading& reading, const std::string& method) {
+  for (const auto& [word, format] : {std::pair{"mxfp4", "mxfp4"},
+                                     {"fp4", "fp4"},
+                                     {"w4", "int4"},
+                                     {"fp8", "fp8"},
+                                     {"int8", "int8"},
+                                     {"awq", "int4"},
+                                     {"gptq", "int4"}}) {
+    if (!has(method, word)) continue;
+    reading.set_text("weights", format);
+    return;
+  }
+  if (!method.empty())
+    reading.note("a run's quantization, " + quote(method) +
+                 ", names no one format: pass --weights");
+}
+
+/// SGLang's dp_size is replicas behind a router, unless attention alone is data-parallel, when its
+/// tp_size counts all the groups' GPUs. Returns the replicas.
+double set_layout(Reading& reading, ServerResult& result) {
+  const auto ways = [&](const char* key) {
+    return std::max<std::int64_t>(1, whole_number(result[key]).value_or(1));
+  };
+  const bool has_groups = result["enable_dp_attention"] == "true";
+  const std::int64_t groups = has_groups ? ways("dp_size") : ways("attn_dp_size");
+  const std::int64_t replicas = has_groups ? 1 : ways("dp_size");
+  if (const auto gpus = whole_number(result["tp_size"]))
+    reading.set("tensor", std::max<std::int64_t>(1, *gpus / groups));
+  if (groups > 1) reading.set("attention_data", groups);
+  reading.set("pipeline", count_cell(whole_number(result["pp_size"])))
+      .set("expert", count_cell(whole_number(result["ep_size"])));
+  if (replicas > 1) {
+    reading.set("x_replicas", replicas);
+    reading.note("a run had several replicas, so its load and throughput are one replica's share");
+  }
+  return static_cast<double>(replicas);
+}
 
 void emit_server_result(Reading& reading, ServerResult result) {
   const auto number = [&](const char* key) {
@@ -31,11 +100,21 @@ void emit_server_result(Reading& reading, ServerResult result) {
       .set("output_tokens", *output / *requests);
   if (reading.options.device) reading.set_text("device", reading.options.device->name);
   if (has(result["kv_cache_dtype"], "fp8")) reading.set_text("kv_dtype", "fp8");
-  for (const auto& [column, key] : {std::pair{"requests", "completed"},
-                                    {"tensor", "tp_size"},
-                                    {"pipeline", "pp_size"},
-                                    {"expert", "ep_size"}})
-    reading.set(column, count_cell(whole_number(result[key])));
+  reading.set_text("engine_version", result["version"])
+      .set("requests", count_cell(whole_number(result["completed"])));
+  set_weights(reading, to_lower(result["quantization"]));
+  set_speculation(reading, result);
+  const double replicas = set_layout(reading, result);
+  for (const char* key : {"output_throughput", "request_rate", "max_concurrency"}) {
+    if (const auto whole_load = number(key))
+      result[key] = fmt::format("{}", *whole_load / replicas);
+  }
+  if (const auto failed = number("failed")) {
+    reading.set("x_failed", *failed);
+    // Failed requests took no part in the load that the others met.
+    if (*failed > 0.01 * *requests) reading.set("x_suspect", std::int64_t{1});
+    reading.note("requests failed in a run: see x_failed. With over 1%, it is marked x_suspect");
+  }
   for (const auto& [column, key] : {std::pair{"ttft_ms", "mean_ttft_ms"},
                                     {"tpot_ms", "mean_tpot_ms"},
                                     {"output_tokens_per_s", "output_throughput"},
@@ -56,7 +135,7 @@ void emit_server_result(Reading& reading, ServerResult result) {
       under_way < 0.8 * number("max_concurrency").value_or(HUGE_VAL)) {
     reading.set("rate", *number("request_rate"));
   } else if (number("max_concurrency")) {
-    reading.set("concurrency", std::min(*number("max_concurrency"), *requests));
+    reading.set("concurrency", std::min(*number("max_concurrency"), *requests / replicas));
   } else {
     reading.note(
         "a run states no concurrency and no rate that it kept up with, so its mean concurrency is "
@@ -83,6 +162,8 @@ void read_server_console(Reading& reading, std::string_view text) {
       {"max request concurrency", "max_concurrency"},
       {"maximum request concurrency", "max_concurrency"},
       {"successful requests", "completed"},
+      {"failed requests", "failed"},
+      {"accept length", "accept_length"},
       {"benchmark duration (s)", "duration"},
       {"total input tokens", "total_input_tokens"},
       {"total generated tokens", "total_output_tokens"},
@@ -118,17 +199,18 @@ void read_server_bench(Reading& reading) {
 }  // namespace
 
 FileFormat server_bench_format() {
-  return {
-      "server-bench",
-      Kind::servers,
-      "model device engine kv_dtype tensor pipeline expert input_tokens output_tokens concurrency "
-      "rate requests ttft_ms tpot_ms output_tokens_per_s "
-      "x_median_ttft_ms x_p99_ttft_ms x_p99_tpot_ms x_median_itl_ms x_duration_s x_offered_rate",
-      [](std::string_view line) { return has(line, "= serving benchmark result ="); },
-      read_server_bench,
-      [](std::string_view start) {
-        return starts_json(start) && has(start, "\"total_output_tokens\"");
-      }};
+  return {"server-bench",
+          Kind::servers,
+          "model device engine engine_version weights kv_dtype tensor pipeline expert "
+          "attention_data draft_tokens acceptance_rate input_tokens output_tokens concurrency "
+          "rate requests ttft_ms tpot_ms output_tokens_per_s "
+          "x_median_ttft_ms x_p99_ttft_ms x_p99_tpot_ms x_median_itl_ms x_duration_s "
+          "x_offered_rate x_replicas x_speculation x_accept_length x_failed x_suspect",
+          [](std::string_view line) { return has(line, "= serving benchmark result ="); },
+          read_server_bench,
+          [](std::string_view start) {
+            return starts_json(start) && has(start, "\"total_output_tokens\"");
+          }};
 }
 
 }  // namespace gemmcast::importers

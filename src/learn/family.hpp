@@ -106,6 +106,9 @@ class Family {
     return nullptr;
   }
 
+  /// Whether the setting `weights` applies to its operation.
+  [[nodiscard]] virtual bool has_weights() const { return false; }
+
   // Model files refer to constants and features by position.
   [[nodiscard]] virtual const std::vector<Constant>& constants() const = 0;
   [[nodiscard]] virtual std::span<const std::string_view> features() const = 0;

@@ -172,7 +172,7 @@ Trained learn_from(const Model* base, const Rows& given, const TrainOptions& opt
     if (base == nullptr) try_unmeasured_cases(rows, options, errors);
     errors.store_in(trained.model, base != nullptr);
   }
-  trained.model.history = history_after(base, rows, options);
+  trained.model.history = history_after(base, given, options);
   trained.model.was_refitted = false;
   return trained;
 }

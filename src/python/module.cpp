@@ -62,7 +62,7 @@ auto in_session(const Engine& engine, const app::Form& form, const auto& work) {
   return released([&](const Listener& listener) {
     const AssumedEncoding encoding(form.encoding);
     Session session = engine.session();
-    session.options().listener = listener;
+    session.options().listener = form.naming_unused(listener);
     session.add_devices(form.options.device_files);
     return work(session);
   });
@@ -209,7 +209,7 @@ NB_MODULE(_core, module) {
       .def(
           "save",
           [](const Engine& engine, const std::string& path) {
-            app::check_replaceable(path, app::Stored::model);
+            app::check_keeps_rows(path, engine.model());
             save_model(engine.model(), path);
           },
           nb::call_guard<nb::gil_scoped_release>());

@@ -2,6 +2,8 @@
 
 #include <zlib.h>
 
+#include <set>
+
 #include "archive.hpp"
 #include "data/conditions.hpp"
 #include "gemmcast/core/text.hpp"
@@ -42,6 +44,12 @@ void transfer_row(auto& archive, auto& stored) {
   archive.scalars(stored.row.source);
 }
 
+/// What a row says of its own method, by the name of the cell that holds it.
+constexpr auto kStoredFlags = std::to_array<std::pair<const char*, bool Measurement::*>>(
+    {{"x_graph_replay", &Measurement::is_graph_replay},
+     {"x_first_launch", &Measurement::has_first_launch},
+     {"x_contended", &Measurement::contended}});
+
 std::string pack_rows(const Rows& rows) {
   ArchiveWriter archive;
   // A label says only which rows belong together, so a number does as well.
@@ -51,6 +59,9 @@ std::string pack_rows(const Rows& rows) {
     stored.row.source =
         std::to_string(sources.try_emplace(row->source, sources.size()).first->second);
     if (row->query.operation) stored.cells.merge(ops::cells_of(*row->query.operation));
+    for (const auto& [name, flag] : kStoredFlags) {
+      if (row->*flag) stored.cells[name] = "1";
+    }
     transfer_row(archive, std::as_const(stored));
   }
   uLongf size = compressBound(archive.bytes.size());
@@ -63,7 +74,7 @@ std::string pack_rows(const Rows& rows) {
   return header.bytes + packed.substr(0, size);
 }
 
-std::vector<Measurement> unpack_rows(std::string_view packed, const Catalogue& catalogue) {
+void for_each_stored_row(std::string_view packed, const std::function<void(StoredRow&)>& take) {
   // The most that deflate can do.
   constexpr std::uint64_t kMostRatio = 1032;
   ArchiveReader header(packed);
@@ -75,10 +86,17 @@ std::vector<Measurement> unpack_rows(std::string_view packed, const Catalogue& c
                  reinterpret_cast<const Bytef*>(header.rest().data()),
                  header.rest().size()) != Z_OK)
     throw InputError("its rows cannot be unpacked");
-  std::vector<Measurement> rows;
   for (ArchiveReader archive(bytes); !archive.rest().empty();) {
     StoredRow stored;
     transfer_row(archive, stored);
+    take(stored);
+  }
+}
+
+std::vector<Measurement> unpack_rows(std::string_view packed, const Catalogue& catalogue) {
+  std::vector<Measurement> rows;
+  for_each_stored_row(packed, [&](StoredRow& stored) {
+    for (const auto& [name, flag] : kStoredFlags) stored.row.*flag = stored.cells.erase(name) > 0;
     Query& query = stored.row.query;
     if (query.gemm.dtype > kDtypes.back() || query.gemm.layout > Layout::tt ||
         query.regime > Regime::call)
@@ -91,11 +109,32 @@ std::vector<Measurement> unpack_rows(std::string_view packed, const Catalogue& c
     if (stored.cells.contains("op"))
       query.operation = ops::operation_reader(stored.cells).read(nullptr, query);
     rows.push_back(std::move(stored.row));
+  });
+  return rows;
+}
+
+/// Each row's bytes, less what depends on its neighbours or on the release that stored it.
+std::set<std::string> distinct_rows(const History& history) {
+  std::set<std::string> rows;
+  for (const History::Fit& fit : history.fits) {
+    for_each_stored_row(fit.packed_rows, [&](StoredRow& stored) {
+      stored.row.source.clear();
+      for (const auto& [name, flag] : kStoredFlags) stored.cells.erase(name);
+      ArchiveWriter archive;
+      transfer_row(archive, std::as_const(stored));
+      rows.insert(std::move(archive.bytes));
+    });
   }
   return rows;
 }
 
 }  // namespace
+
+std::size_t rows_lacking(const History& held, const History& next) {
+  const std::set<std::string> kept = distinct_rows(next);
+  return static_cast<std::size_t>(std::ranges::count_if(
+      distinct_rows(held), [&](const std::string& row) { return !kept.contains(row); }));
+}
 
 std::shared_ptr<const History> history_after(const Model* base, const Rows& rows,
                                              const TrainOptions& options) {

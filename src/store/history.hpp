@@ -24,6 +24,13 @@ struct History {
 std::shared_ptr<const History> history_after(const Model* base, const Rows& rows,
                                              const TrainOptions& options);
 
+/// How many of `held`'s distinct rows are not among `next`'s.
+std::size_t rows_lacking(const History& held, const History& next);
+
+/// Reads a model file's rows alone, and fits nothing. Empty for a file that holds none. Throws
+/// InputError.
+std::optional<History> history_of_file(std::string_view bytes, std::string_view name);
+
 /// `devices` are those of its rows that the catalogue may lack. Throws InputError.
 Model fit_again(const History& history, const std::vector<DeviceFields>& devices);
 

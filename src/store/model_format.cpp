@@ -12,6 +12,7 @@
 #include "data/embedded.hpp"
 #include "difference.hpp"
 #include "embedded.hpp"
+#include "gemmcast/data/device_file.hpp"
 #include "gemmcast/model/model_file.hpp"
 #include "history.hpp"
 #include "learn/family.hpp"
@@ -42,11 +43,27 @@ std::vector<std::string> vocabulary(const learn::Family& family,
 /// Raise it with any change to a formula or a starting constant.
 constexpr std::string_view kPhysicsRevision = "2";
 
+/// Not its notes, origins or other names, nor the two figures that only advice reads.
+std::string catalogue_figures() {
+  constexpr std::array kAlsoRead{"device", "compute_capability", "link", "peer_access",
+                                 "stands_for"};
+  std::string text;
+  for (const DeviceFields& fields :
+       parse_device_records("devices.csv", std::string(embedded::devices_csv()))) {
+    for (const auto& [column, value] : fields) {
+      if (column != "usable_gib" && column != "min_power_limit_w" &&
+          (is_device_figure(column) || std::ranges::count(kAlsoRead, column) > 0))
+        text += fmt::format("{}={} ", column, value);
+    }
+  }
+  return text;
+}
+
 /// All that a stored fit rests on: if it has changed, the fit is stale.
 std::uint32_t identity_of(const History& history) {
   static const std::string physical = [] {
-    std::string text = fmt::format("{}{}{}", kPhysicsRevision, embedded::devices_csv(),
-                                   embedded::architectures_csv());
+    std::string text =
+        fmt::format("{}{}{}", kPhysicsRevision, catalogue_figures(), embedded::architectures_csv());
     for (const learn::Family* family : learn::families())
       text += fmt::format("{}", fmt::join(vocabulary(*family), " "));
     return text;
@@ -290,7 +307,10 @@ const learn::Family& family_of_file(std::string_view bytes) {
   return learn::family_of_scope(prefix);
 }
 
-Model parse_model(std::string_view bytes, std::string_view name) {
+namespace {
+
+/// Checks the frame, and hands `parse` the payload and its format version.
+auto within_frame(std::string_view bytes, std::string_view name, const auto& parse) {
   const auto refuse = [&](std::string_view cause) {
     return InputError(fmt::format("{}: {}", name, cause));
   };
@@ -320,10 +340,26 @@ Model parse_model(std::string_view bytes, std::string_view name) {
     throw refuse("the model file is corrupt: it does not match its checksum");
   }
   try {
-    return parse_payload(payload, version);
+    return parse(payload, version);
   } catch (const InputError& error) {
     throw refuse(fmt::format("the model file is corrupt: {}", error.what()));
   }
+}
+
+}  // namespace
+
+Model parse_model(std::string_view bytes, std::string_view name) {
+  return within_frame(bytes, name, parse_payload);
+}
+
+std::optional<History> history_of_file(std::string_view bytes, std::string_view name) {
+  return within_frame(bytes, name, [](std::string_view payload, std::uint32_t version) {
+    std::optional<History> history;
+    ArchiveReader archive(payload);
+    if (version > 1)
+      archive.optional(history, [&](History& read) { transfer_history(archive, read); });
+    return history;
+  });
 }
 
 }  // namespace gemmcast

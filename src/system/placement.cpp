@@ -165,8 +165,6 @@ double cache_bytes(const workload::Workload& workload, const Run& run, const Ste
 
 ops::attention::Shape attention_shape(const workload::Attention& attention, const Sequences& alike,
                                       double ways, const Run& run, const Step& step) {
-  // So few queries, as a draft has, share a tile with their group's heads.
-  constexpr double kFewQueries = 8;
   const double kv_heads = std::ceil(real(attention.kv_heads) / ways);
   const std::int64_t most_keys = std::max(attention.window, attention.selected);
   ops::attention::Shape shape{.queries = whole(alike.queries),
@@ -178,15 +176,13 @@ ops::attention::Shape attention_shape(const workload::Attention& attention, cons
                               .window = real(most_keys) < alike.keys ? most_keys : 0,
                               .is_causal = attention.is_causal,
                               .kv_dtype = step.kv_dtype.value_or(activation_dtype(run))};
-  if (step.phase == Phase::decode && alike.queries <= kFewQueries)
-    shape.heads *= std::exchange(shape.queries, 1);
   // A compressed cache has fewer entries than there are queries, and each sees half on average.
   if (shape.keys < shape.queries && std::exchange(shape.is_causal, false))
     shape.keys = whole(alike.keys / 2);
   // A long prompt is cheaper with its keys written out for each head, unless few are chosen.
   const bool is_written_out = attention.cache_elements > attention.head_dim;
   if (attention.cache_elements == 0 ||
-      (is_written_out && (step.trains() || (shape.queries > 1 && shape.window == 0))))
+      (is_written_out && (step.trains() || (!shape.as_run().is_decode() && shape.window == 0))))
     return shape;
   shape.is_latent = true;
   shape.kv_heads = 1;

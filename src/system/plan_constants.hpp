@@ -88,6 +88,12 @@ class ConstantSets {
   static const ConstantSets& built_in();
 
   [[nodiscard]] const Set& of(std::string_view software) const;
+  [[nodiscard]] std::vector<std::string_view> names() const {
+    std::vector<std::string_view> all;
+    all.reserve(m_sets.size());
+    for (const auto& [name, set] : m_sets) all.emplace_back(name);
+    return all;
+  }
   /// A table of `constant`, such as `vllm.step_us`, and `value`.
   void read(TableReader& table);
   [[nodiscard]] std::vector<std::pair<std::string, double>> values() const;

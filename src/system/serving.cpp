@@ -9,16 +9,8 @@
 namespace gemmcast::system {
 namespace {
 
-/// An offline run holds no more, whatever the cache could.
-constexpr double kMostBatch = 2048;
-
-Step serving_step(const Serving& serving, std::vector<Sequences> sequences = {}) {
-  return {.phase = Phase::decode,
-          .sequences = std::move(sequences),
-          .kv_dtype = serving.kv_dtype,
-          .expert = serving.expert,
-          .attention_data = serving.attention_data};
-}
+using engines::kMostBatch;
+using engines::serving_step;
 
 Run checked_run(const workload::Workload& workload, const Serving& s) {
   if (!workload.generates)
@@ -31,6 +23,9 @@ Run checked_run(const workload::Workload& workload, const Serving& s) {
                {"input_tokens", s.input_tokens},
                {"output_tokens", s.output_tokens},
                {"concurrency", std::ceil(s.concurrency.value_or(1))},
+               {"max_batch", real(s.max_batch.value_or(1))},
+               {"chunk_tokens", real(s.chunk_tokens.value_or(1))},
+               {"max_length", real(s.max_length.value_or(1))},
                {"draft_tokens", real(s.draft_tokens.value_or(1))}});
   for (const double share : {s.prefix_hit_share, s.acceptance_share}) {
     if (!(share >= 0 && share < 1))
@@ -39,7 +34,7 @@ Run checked_run(const workload::Workload& workload, const Serving& s) {
   if ((s.rate_per_s || s.is_disaggregated) && s.batching != Batching::continuous)
     throw InputError("a rate, and prefill on its own GPUs, need continuous batching");
   Run run = run_on(s.machine, usual_model_dtype(*s.machine.device), s.gpus(), s.tensor, s.pipeline);
-  check_split(workload, run, serving_step(s));
+  check_split(workload, run, serving_step(workload, s));
   return run;
 }
 
@@ -49,11 +44,6 @@ double accepted_tokens(const Serving& serving) {
 }
 
 }  // namespace
-
-std::int64_t chunk_tokens_of(const Serving& serving) {
-  // The engines' own defaults go by the board's memory.
-  return serving.chunk_tokens.value_or(serving.machine.device->memory_gb >= 70 ? 8192 : 2048);
-}
 
 std::string_view software_of(const Serving& serving) {
   return serving.engine ? to_string(*serving.engine) : "";
@@ -65,37 +55,32 @@ ServingPlan::ServingPlan(PlanCosts& costs, const workload::Workload& workload,
       m_run(checked_run(workload, serving)),
       m_layers(std::max(1.0, real(workload.layers))) {
   const Serving& s = serving;
-  const double chunk = real(chunk_tokens_of(s));
+  const engines::Footprint footprint(workload, m_serving, m_run);
+  const Start& start = m_known.start = engines::start_of(workload, m_serving, footprint);
+  const double chunk = real(start.chunk_tokens);
   const double groups = real(s.attention_data);
   const double context = s.input_tokens + s.generated_tokens.value_or(s.output_tokens / 2);
   const double longest = s.input_tokens + s.output_tokens;
-  const auto sequence_bytes = [&](double keys) {
-    return cache_bytes(workload, m_run, serving_step(s), keys);
-  };
 
-  // Engines take nine tenths of the board, and are given more when the weights leave too little.
-  Memory& memory = m_known.memory =
-      lower(workload, m_run, serving_step(s, {{1, chunk, chunk}})).memory;
-  // Captured graphs and the collectives' buffers.
-  memory.reserve_bytes += 0x1p30;
-  const double board_bytes = m_run.device->usable_bytes();
-  const double room_bytes = std::max(0.9 * board_bytes - memory.total_bytes(),
-                                     0.6 * (board_bytes - memory.total_bytes()));
-  m_known.fits = memory.total_bytes() + sequence_bytes(longest) <= board_bytes;
+  Memory& memory = m_known.memory = start.memory;
+  m_known.fits = start.failure.empty();
   // Sequences that start together all reach their full length together.
   const double held_bytes =
-      std::max(1.0, sequence_bytes(s.batching == Batching::continuous ? context : longest));
+      footprint.cache_bytes(s.batching == Batching::continuous ? context : longest);
   m_known.cache_sequences =
-      m_known.fits ? groups * std::max(1.0, std::floor(room_bytes / held_bytes)) : 0;
+      m_known.fits ? groups * std::max(1.0, std::floor(start.cache_bytes / held_bytes)) : 0;
 
-  const double most = std::min(m_known.fits ? m_known.cache_sequences : HUGE_VAL,
-                               s.max_batch ? real(*s.max_batch) : HUGE_VAL);
+  // A plan that would not start is timed as if it had all the memory that it wants.
+  const double most = m_known.fits  ? std::min(m_known.cache_sequences, real(start.max_batch))
+                      : s.max_batch ? real(*s.max_batch)
+                                    : HUGE_VAL;
   const double asked = m_known.concurrency =
       s.concurrency.value_or(s.batching == Batching::offline ? std::min(most, kMostBatch) : 1);
   const double batch = m_known.batch = s.batching == Batching::whole
                                            ? asked / std::max(1.0, std::ceil(asked / most))
                                            : std::min(asked, most);
-  memory.cache_bytes = std::max(std::ceil(batch / groups) * held_bytes, sequence_bytes(longest));
+  memory.cache_bytes =
+      std::max(std::ceil(batch / groups) * held_bytes, footprint.cache_bytes(longest));
 
   m_lanes = std::clamp(batch, 1.0, groups * real(s.pipeline));
   const double sequences = std::max(1.0, batch / m_lanes);
@@ -119,12 +104,12 @@ ServingPlan::ServingPlan(PlanCosts& costs, const workload::Workload& workload,
   m_prompt = cost_pass(costs, workload, mixed);
   if (s.is_disaggregated)
     m_handover_ms =
-        sequence_bytes(s.input_tokens) / (0.9e6 * m_run.topology->link(0, s.gpus()).gb_s);
+        footprint.cache_bytes(s.input_tokens) / (0.9e6 * m_run.topology->link(0, s.gpus()).gb_s);
 }
 
 ServingPlan::Pass ServingPlan::cost_pass(PlanCosts& costs, const workload::Workload& workload,
                                          std::vector<Sequences> sequences) {
-  const Step step = serving_step(m_serving, std::move(sequences));
+  const Step step = serving_step(workload, m_serving, std::move(sequences));
   Program program = lower(workload, m_run, step);
   m_rates = costs.apply(program, m_run, m_serving.engine);
   if (m_decode.sequences == 0) m_known.basis = program.basis;

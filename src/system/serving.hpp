@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engines/start.hpp"
 #include "plan_constants.hpp"
 #include "plan_costs.hpp"
 
@@ -55,17 +56,12 @@ ServingPlan settled_plan(PlanCosts& costs, const workload::Workload& workload, S
 ServingPrediction predict_serving(PlanCosts& costs, const workload::Workload& workload,
                                   const Serving& serving, const EngineConstants& constants);
 
-/// `like` has the load, where a rate is that of all replicas together. With `tries_limits`, the
-/// best plans are also tried at lower power limits.
+/// `like` has the load, where a rate is that of all replicas together. To save energy, the best
+/// plans of machines with no power limit are also tried at lower ones.
 ServingChoice search_serving(PlanCosts& costs, const workload::Workload& workload,
                              const Serving& like, std::span<const Machine> machines,
-                             const ServingGoal& goal, const EngineConstants& constants,
-                             bool tries_limits);
+                             const ServingGoal& goal, const EngineConstants& constants);
 
-std::int64_t chunk_tokens_of(const Serving& serving);
 std::string_view software_of(const Serving& serving);
-
-/// Shell commands that start the plan's engine; vLLM where it names none.
-std::string launch_command(const Serving& serving, const ServingPrediction& prediction);
 
 }  // namespace gemmcast::system

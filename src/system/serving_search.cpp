@@ -20,6 +20,8 @@ class ServingSearch {
     const std::int64_t most = m_goal.most_gpus.value_or(usual_most_gpus(serving));
     const bool is_sparse = has_experts(m_workload);
     m_has_concurrency = serving.concurrency.has_value();
+    m_refusal.clear();
+    const std::size_t earlier_options = m_options.size();
     for (const std::int64_t tensor : choices(
              m_goal.tensor,
              std::min({most, serving.machine.topology->gpus_per_node(), std::int64_t{16}}), most)) {
@@ -39,6 +41,8 @@ class ServingSearch {
         }
       }
     }
+    if (m_options.size() == earlier_options && std::ranges::count(m_refusals, m_refusal) == 0)
+      m_refusals.push_back(m_refusal);
   }
 
   /// Of each of the best, the limit that ranks first.
@@ -53,11 +57,10 @@ class ServingSearch {
           std::tie(like.concurrency, like.rate_per_s);
       const Device& device = *serving.machine.device;
       std::vector<ServingOption> lower;
+      if (serving.machine.power_limit_w || !option.binds.empty() || device.is_cpu()) continue;
       for (const double share : {0.85, 0.7, 0.55}) {
         serving.machine.power_limit_w = 5 * std::round(share * device.tdp_w / 5);
-        if (!option.binds.empty() || device.is_cpu() ||
-            serving.machine.power_limit_w < min_power_limit_w(device))
-          break;
+        if (!device.accepts_limit(*serving.machine.power_limit_w)) break;
         const ServingOption held = best_load(serving, false);
         if (held.binds.empty() && held.prediction.joules_per_token <
                                       0.99 * option.prediction.joules_per_token.value_or(0))
@@ -71,7 +74,7 @@ class ServingSearch {
 
   ServingChoice finish() && {
     constexpr std::size_t kClosest = 3;
-    if (m_options.empty()) throw InputError(m_refusal);
+    if (m_options.empty()) throw InputError(m_refusals.front());
     rank();
     if (m_options.front().binds.empty())
       std::erase_if(m_options, [](const ServingOption& one) { return !one.binds.empty(); });
@@ -85,7 +88,7 @@ class ServingSearch {
           point.tokens_per_gpu_s() > 1.02 * front.back().tokens_per_gpu_s())
         front.push_back(point);
     }
-    return {std::move(m_options), std::move(front)};
+    return {std::move(m_options), std::move(front), std::move(m_refusals)};
   }
 
  private:
@@ -118,12 +121,9 @@ class ServingSearch {
     const Device& device = *option.serving.machine.device;
     const double tpot_excess = p.tpot_ms / m_goal.tpot_ms.value_or(HUGE_VAL);
     const double ttft_excess = p.ttft_ms / m_goal.ttft_ms.value_or(HUGE_VAL);
-    if (!p.fits) {
-      const double bytes = p.memory.total_bytes();
-      return {1e9 * bytes / device.usable_bytes(),
-              fmt::format("memory: each GPU needs {:.0f} GiB, of its {:g}", bytes * 0x1p-30,
-                          device.memory_gb)};
-    }
+    if (!p.fits)
+      return {1e9 * (1 + p.memory.total_bytes() / device.usable_bytes()), p.start.failure};
+    if (!p.start.rejection.empty()) return {1e8, p.start.rejection};
     if (p.is_overloaded || option.total_gpus() > real(m_goal.most_gpus.value_or(INT64_MAX)))
       return {1e6 + 1e6 / option.tokens_per_gpu_s(),
               fmt::format(
@@ -200,7 +200,8 @@ class ServingSearch {
       return option;
     }
     ServingOption full = fullest(serving, adds_to_front);
-    if (!serving.rate_per_s || !full.prediction.fits) return full;
+    if (!serving.rate_per_s || !full.prediction.fits || !full.prediction.start.rejection.empty())
+      return full;
     const double rate_per_s = *serving.rate_per_s;
     const double needed =
         std::ceil(rate_per_s * serving.output_tokens / full.prediction.output_tokens_per_s);
@@ -239,8 +240,9 @@ class ServingSearch {
   const EngineConstants& m_constants;
   bool m_has_concurrency = false;
   std::vector<ServingOption> m_options, m_points;
-  /// Why the first split that was tried is impossible.
+  /// Why the machine's first split is impossible.
   std::string m_refusal;
+  std::vector<std::string> m_refusals;
 };
 
 }  // namespace
@@ -259,8 +261,7 @@ std::optional<double> ServingOption::usd_per_million_tokens() const {
 
 ServingChoice search_serving(PlanCosts& costs, const workload::Workload& workload,
                              const Serving& like, std::span<const Machine> machines,
-                             const ServingGoal& goal, const EngineConstants& constants,
-                             bool tries_limits) {
+                             const ServingGoal& goal, const EngineConstants& constants) {
   if (like.rate_per_s && like.concurrency) throw InputError("give either a concurrency or a rate");
   ServingSearch search(costs, workload, goal, constants);
   Serving serving = like;
@@ -268,7 +269,7 @@ ServingChoice search_serving(PlanCosts& costs, const workload::Workload& workloa
     serving.machine = machine;
     search.try_splits(serving);
   }
-  if (tries_limits) search.try_lower_limits(like);
+  if (goal.objective == Objective::energy) search.try_lower_limits(like);
   return std::move(search).finish();
 }
 

@@ -251,7 +251,7 @@ void add_limits(PlanCosts& costs, const workload::Workload& workload, const Trai
   for (int percent = 95; percent >= 40 && least_j > 0 && !device.is_cpu(); percent -= 5) {
     held.machine.power_limit_w =
         std::round(best.training.machine.power_limit_w.value_or(device.tdp_w) * percent / 100);
-    if (held.machine.power_limit_w < min_power_limit_w(device)) break;
+    if (held.machine.power_limit_w < device.min_power_limit_w) break;
     const TrainingPrediction& p =
         choice.limits
             .emplace_back(

@@ -11,7 +11,7 @@ std::vector<double> usual_settings(const Query& query, Knob knob) {
   const Device& device = *query.device;
   const bool is_limit = knob == Knob::power_limit;
   const double top = is_limit ? device.tdp_w : device.boost_mhz;
-  const double least = std::max(0.4 * top, is_limit ? min_power_limit_w(device) : 100);
+  const double least = std::max(0.4 * top, is_limit ? device.min_power_limit_w : 100);
   const double step = !is_limit   ? 75
                       : top > 800 ? 50
                       : top > 240 ? 25

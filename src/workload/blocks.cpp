@@ -15,7 +15,7 @@ namespace {
 class BlockReader {
  public:
   BlockReader(const Config& config, std::int64_t hidden, std::vector<std::string>& approximations)
-      : m_config(config), m_hidden(hidden), m_approximations(approximations) {}
+      : m_whole(config), m_config(config), m_hidden(hidden), m_approximations(approximations) {}
 
   std::vector<Block> read() {
     const std::string pattern = m_config.text({"hybrid_override_pattern"});
@@ -29,12 +29,14 @@ class BlockReader {
     std::vector<Block> blocks;
     for (m_layer = 0; m_layer < layers; ++m_layer) {
       const auto at = static_cast<std::size_t>(m_layer);
+      m_config = config_of_layer();
       blocks.push_back(
           listed > 0 ? half_block(at < pattern.size() ? pattern.substr(at, 1) : kinds[at].text)
           : at < m_config.list({"block_configs"}).size()
               ? searched_block(Config({&m_config.list({"block_configs"})[at]}))
               : whole_block());
     }
+    m_config = m_whole;
     if (m_config.count({"hc_mult"}, 1) > 1 || m_config.find({"attn_res_block_size"}) != nullptr)
       approximate("the residual streams are taken as one");
     if (m_config.count({"num_kv_shared_layers"}, 0) > 0)
@@ -47,6 +49,13 @@ class BlockReader {
  private:
   void approximate(const std::string& what) {
     if (std::ranges::count(m_approximations, what) == 0) m_approximations.push_back(what);
+  }
+
+  [[nodiscard]] Config config_of_layer() const {
+    for (const JsonValue& own : m_whole.list({"per_layer_config"})) {
+      if (parse_number(own.key) == static_cast<double>(m_layer)) return m_whole.overridden_by(own);
+    }
+    return m_whole;
   }
 
   /// Whether this is the last of so many layers.
@@ -127,11 +136,13 @@ class BlockReader {
                                c.flag("mla_use_output_gate")};
     a.kv_heads = c.flag("multi_query") && !c.flag("new_decoder_architecture")
                      ? 1
-                     : c.count({"num_key_value_heads", "num_kv_heads"}, 0);
+                     : c.count({"num_key_value_heads", "num_kv_heads", "kv_n_heads"}, 0);
     a.kv_heads = std::min(
         a.heads, c.count({a.window > 0 ? "swa_num_key_value_heads" : "num_global_key_value_heads"},
                          a.kv_heads));
-    a.head_dim = c.count({a.window > 0 ? "swa_head_dim" : "global_head_dim"}, a.head_dim);
+    // Each layer's own config takes the place of these.
+    if (c.find({"per_layer_config"}) == nullptr)
+      a.head_dim = c.count({a.window > 0 ? "swa_head_dim" : "global_head_dim"}, a.head_dim);
     a.kv_rank = c.size({"kv_lora_rank"}, 0);
     a.output_rank = c.count({"o_lora_rank"}, 0);
     if (a.kv_rank > 0 || a.output_rank > 0) {
@@ -140,13 +151,15 @@ class BlockReader {
     }
     if (a.kv_rank > 0) a.head_dim = c.count({"qk_nope_head_dim"}) + a.rope_dim;
     if (a.output_rank > 0) a.output_groups = c.size({"o_groups"}, {}, a.heads);
-    add_sparsity(a);
+    add_sparsity(a, kind);
     return a;
   }
 
-  void add_sparsity(Mixer& a) {
+  void add_sparsity(Mixer& a, const std::string& kind) {
     const Config blocks = m_config.nested("sparse_attention_config");
-    const std::string ratio = m_config.item({"compress_ratios"}, m_layer);
+    const std::string ratio = m_config.find({"compress_ratios"}) != nullptr
+                                  ? m_config.item({"compress_ratios"}, m_layer)
+                                  : m_config.nested("compress_rates").text({kind});
     a.compression = ratio.empty() || ratio == "0"
                         ? 0
                         : std::min(kLargestWidth, parse_count(ratio, "compress_ratios"));
@@ -156,6 +169,10 @@ class BlockReader {
       a.selected = blocks.count({"sparse_topk_blocks"}) * blocks.count({"sparse_block_size"});
       a.index_heads = blocks.count({"sparse_num_index_heads"});
       a.index_dim = blocks.count({"sparse_index_dim"});
+    } else if (kind == "indexed_attention" && m_config.find({"index_topk_blocks"}) != nullptr) {
+      a.selected = m_config.count({"index_topk_blocks"}) * m_config.count({"index_block_size"});
+      a.index_heads = m_config.count({"index_n_heads"});
+      a.index_dim = m_config.count({"index_head_dim"});
     } else if (a.output_rank == 0 || a.compression == 4) {
       // Only a lightly compressed cache is too long to read whole.
       a.selected = m_config.size({"index_topk"}, 0);
@@ -199,19 +216,25 @@ class BlockReader {
   }
 
   [[nodiscard]] std::int64_t expert_count() const {
-    return m_config.count({"num_local_experts", "n_routed_experts", "num_experts"}, 0);
+    return m_config.count(
+        {"num_local_experts", "n_routed_experts", "num_experts", "moe_num_experts"}, 0);
   }
 
   [[nodiscard]] bool has_experts() const {
     if (expert_count() == 0 || !m_config.flag("enable_moe_block", true)) return false;
+    const std::int64_t first =
+        m_config.count({"first_k_dense_replace", "moe_layer_start_index", "num_dense_layers"}, 0);
+    const Config::Names steps{"decoder_sparse_step", "interleave_moe_layer_step",
+                              "moe_layer_interval"};
+    const bool is_in_step = m_config.count(steps, 0) == 0 || ends_period(steps);
+    // ERNIE writes -1 for the last layer.
+    const double last = parse_number(m_config.text({"moe_layer_end_index"})).value_or(-1);
     for (const std::string_view name : {"mlp_layer_types", "moe_layer_freq"}) {
       if (const std::string kind = m_config.item({name}, m_layer); !kind.empty())
         return kind != "dense" && kind != "0";
     }
-    const Config::Names steps{"decoder_sparse_step", "interleave_moe_layer_step"};
-    return m_layer >= m_config.count({"first_k_dense_replace"}, 0) &&
-           !m_config.lists("mlp_only_layers", m_layer) &&
-           (m_config.count(steps, 0) == 0 || ends_period(steps));
+    return m_layer >= first && (last < 0 || static_cast<double>(m_layer) <= last) && is_in_step &&
+           !m_config.lists("mlp_only_layers", m_layer);
   }
 
   [[nodiscard]] FeedForward dense() const {
@@ -226,24 +249,29 @@ class BlockReader {
   [[nodiscard]] FeedForward experts() const {
     FeedForward f{
         .experts = expert_count(),
-        .active = m_config.size(
-            {"num_experts_per_tok", "num_experts_per_token", "experts_per_token", "top_k_experts"},
-            {}, expert_count()),
-        .expert_width = m_config.size(
-            {"moe_intermediate_size", "expert_intermediate_size", "intermediate_size"}),
+        .active =
+            m_config.size({"num_experts_per_tok", "num_experts_per_token", "experts_per_token",
+                           "top_k_experts", "moe_k", "moe_topk", "moe_top_k"},
+                          {}, expert_count()),
+        .expert_width = m_config.size({"moe_intermediate_size", "expert_intermediate_size",
+                                       "intermediate_size", "ffn_hidden_size"}),
         .expert_hidden = m_config.size({"moe_latent_size", "routed_expert_hidden_size"}, 0)};
     // Gemma's dense layer runs beside its experts.
-    f.width = m_config.flag("enable_moe_block")
-                  ? dense().width
-                  : m_config.size(
-                        {"shared_expert_intermediate_size", "moe_shared_expert_intermediate_size",
-                         "shared_intermediate_size", "share_expert_dim"},
-                        m_config.size({"n_shared_experts", "num_shared_experts"}, 0, 64) *
-                            f.expert_width);
+    f.width =
+        m_config.flag("enable_moe_block")
+            ? dense().width
+            : m_config.size(
+                  {"shared_expert_intermediate_size", "moe_shared_expert_intermediate_size",
+                   "shared_intermediate_size", "share_expert_dim"},
+                  m_config.size(
+                      {"n_shared_experts", "num_shared_experts", "moe_num_shared_experts"}, 0, 64) *
+                      f.expert_width);
     return f;
   }
 
-  const Config& m_config;
+  const Config& m_whole;
+  /// Of the layer that is being read.
+  Config m_config;
   std::int64_t m_hidden;
   std::vector<std::string>& m_approximations;
   std::int64_t m_layer = 0;

@@ -41,7 +41,8 @@ BuiltIn gpt2(std::string_view names, std::int64_t layers, std::int64_t hidden, s
                                       .has_biases = true,
                                       .joins_qkv = true,
                                       .has_dropout = true,
-                                      .spells_out_gelu = true});
+                                      .spells_out_gelu = true,
+                                      .max_length = positions});
           }};
 }
 
@@ -54,19 +55,21 @@ BuiltIn opt(std::string_view names, std::int64_t layers, std::int64_t hidden, st
                                       .sequence = 2048,
                                       .ties_embeddings = true,
                                       .has_biases = true,
-                                      .has_dropout = true});
+                                      .has_dropout = true,
+                                      .max_length = 2048});
           }};
 }
 
 BuiltIn llama(std::string_view names, std::int64_t layers, std::int64_t hidden,
-              std::int64_t feed_forward, std::int64_t kv_heads = 8,
-              std::int64_t vocabulary = 128256) {
+              std::int64_t feed_forward, std::int64_t max_length = 131072,
+              std::int64_t kv_heads = 8, std::int64_t vocabulary = 128256) {
   return {names, 0, [=](std::int64_t) {
             return build_transformer(
                 {.blocks = like_blocks(layers, hidden / 128, feed_forward, kv_heads),
                  .hidden = hidden,
                  .vocabulary = vocabulary,
-                 .is_gated = true});
+                 .is_gated = true,
+                 .max_length = max_length});
           }};
 }
 
@@ -103,10 +106,10 @@ const std::vector<BuiltIn>& built_ins() {
       opt("opt_1.3b", 24, 2048, 32),
       opt("opt_6.7b", 32, 4096, 32),
       opt("opt_13b", 40, 5120, 40),
-      llama("llama_2_7b", 32, 4096, 11008, 32, 32000),
-      llama("llama_2_70b", 80, 8192, 28672, 8, 32000),
-      llama("llama_3_8b", 32, 4096, 14336),
-      llama("llama_3_70b", 80, 8192, 28672),
+      llama("llama_2_7b", 32, 4096, 11008, 4096, 32, 32000),
+      llama("llama_2_70b", 80, 8192, 28672, 4096, 8, 32000),
+      llama("llama_3_8b", 32, 4096, 14336, 8192),
+      llama("llama_3_70b", 80, 8192, 28672, 8192),
       llama("llama_3.1_8b llama_8b", 32, 4096, 14336),
       llama("llama_3.1_70b llama_70b", 80, 8192, 28672),
       llama("llama_3.3_70b", 80, 8192, 28672),

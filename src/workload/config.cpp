@@ -10,6 +10,11 @@
 namespace gemmcast::workload {
 
 const JsonValue* Config::find(Names names) const {
+  if (m_asked != nullptr) {
+    for (const std::string_view name : names) {
+      if (!m_asked->contains(name)) m_asked->emplace(name);
+    }
+  }
   for (const JsonValue* source : m_sources) {
     bool is_stated = false;
     for (const std::string_view name : names) {
@@ -56,6 +61,12 @@ bool Config::lists(std::string_view name, std::int64_t number) const {
 Config Config::nested(std::string_view name) const {
   const JsonValue* value = find({name});
   return Config(value == nullptr ? std::vector<const JsonValue*>() : std::vector{value});
+}
+
+Config Config::overridden_by(const JsonValue& members) const {
+  Config config = *this;
+  config.m_sources.insert(config.m_sources.begin(), &members);
+  return config;
 }
 
 }  // namespace gemmcast::workload

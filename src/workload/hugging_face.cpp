@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "config.hpp"
 #include "gemmcast/core/error.hpp"
@@ -26,24 +27,71 @@ std::string type_of(const JsonValue& config) {
   return name.substr(0, std::min({name.find("for"), name.find("lmhead"), name.find("model")}));
 }
 
+const JsonValue& families() {
+  static const JsonValue all = parse_json(std::string(embedded::families_json()));
+  return all;
+}
+
 /// Its own defaults, then those of the family that it is like.
-std::vector<const JsonValue*> defaults_of(const std::string& type, const JsonValue& json) {
-  static const JsonValue families = parse_json(std::string(embedded::families_json()));
-  if (const JsonValue* family = families.find(type)) {
-    const JsonValue* like = family->find("x_like");
-    return {family, like == nullptr ? family : families.find(like->text)};
-  }
-  std::vector<std::string_view> known;
-  for (const JsonValue& family : families.items) known.push_back(family.key);
+std::vector<const JsonValue*> defaults_of(const JsonValue& family) {
+  const JsonValue* like = family.find("x_like");
+  return {&family, like == nullptr ? &family : families().find(like->text)};
+}
+
+[[noreturn]] void refuse_architecture(const std::string& type, const JsonValue& json,
+                                      const std::string& cause) {
   const std::string architecture = Config({&json}).item({"architectures"}, 0);
   throw InputError(fmt::format(
-      "the architecture {}{} is not known: describe it in a workload file. These are: {}",
-      quote(type), architecture.empty() ? "" : " (" + quote(architecture) + ")",
-      fmt::join(known, " ")));
+      "the architecture {}{} is not known, and {}: describe it in a workload file", quote(type),
+      architecture.empty() ? "" : " (" + quote(architecture) + ")", cause));
+}
+
+/// As both vLLM and SGLang derive it.
+std::optional<std::int64_t> max_length_of(const Config& config) {
+  constexpr std::int64_t kLongest = 1 << 30;
+  std::optional<std::int64_t> length;
+  for (const std::string_view key : {"max_position_embeddings", "n_positions", "max_seq_len",
+                                     "seq_length", "max_sequence_length", "model_max_length"}) {
+    const std::optional<double> stated = parse_number(config.text({key}));
+    if (stated >= 1.0 && stated <= kLongest)
+      length = std::min(length.value_or(kLongest), std::int64_t{std::llround(*stated)});
+  }
+  // The other kinds of scaling are already in the stated length.
+  const Config rope =
+      config.nested(config.find({"rope_scaling"}) != nullptr ? "rope_scaling" : "rope_parameters");
+  const std::string kind = rope.text({"rope_type", "type"});
+  if (!length || (kind != "linear" && kind != "dynamic") ||
+      config.find({"x_length_is_scaled"}) != nullptr)
+    return length;
+  const double factor = std::clamp(parse_number(rope.text({"factor"})).value_or(1), 1.0, 1024.0);
+  return static_cast<std::int64_t>(factor * static_cast<double>(*length));
+}
+
+/// Of its transformer layers, which are nearly all of it.
+std::int64_t tower_parameters_of(const Config& tower) {
+  const auto stated = [&](Config::Names names, std::int64_t most) {
+    return static_cast<std::int64_t>(
+        std::clamp(parse_number(tower.text(names)).value_or(0), 0.0, static_cast<double>(most)));
+  };
+  const std::int64_t hidden =
+      stated({"embed_dim", "hidden_size", "vt_hidden_size", "d_model"}, kLargestCount);
+  const std::int64_t width = stated({"intermediate_size", "vt_intermediate_size"}, kLargestWidth);
+  return stated({"num_hidden_layers", "depth", "vt_num_hidden_layers"}, 256) * hidden *
+         (4 * hidden + 2 * (width > 0 ? width : 4 * hidden));
+}
+
+/// A file that has a whole text model at its top gets one of mere defaults under `text_config` when
+/// transformers saves it again.
+const JsonValue& text_model_of(const JsonValue& json) {
+  const JsonValue* nested = Config({&json}).find({"text_config", "llm_config"});
+  const bool is_whole = json.find("num_hidden_layers") != nullptr &&
+                        json.find("hidden_size") != nullptr &&
+                        json.find("num_attention_heads") != nullptr;
+  return nested == nullptr || is_whole ? json : *nested;
 }
 
 Transformer read_transformer(const Config& config, std::vector<std::string>& approximations) {
-  const std::int64_t hidden = config.size({"hidden_size", "n_embd", "n_embed", "dim"});
+  const std::int64_t hidden = config.size({"hidden_size", "n_embd", "n_embed", "dim", "d_model"});
   if (config.size({"word_embed_proj_dim"}, hidden) != hidden)
     throw InputError("OPT with projected embeddings (word_embed_proj_dim) is not known");
   Transformer model{
@@ -60,7 +108,8 @@ Transformer read_transformer(const Config& config, std::vector<std::string>& app
           config.flag("x_dropout") &&
           parse_number(config.text({"resid_pdrop", "hidden_dropout_prob", "dropout"})) != 0.0,
       .spells_out_gelu = config.text({"activation_function"}) == "gelu_new",
-      .norms_per_layer = config.size({"x_norms"}, 2, 8)};
+      .norms_per_layer = config.size({"x_norms"}, 2, 8),
+      .max_length = max_length_of(config)};
   if (config.flag("x_learnt_positions")) {
     const std::int64_t longest =
         config.size({"max_position_embeddings", "n_positions"}, 512, 1 << 30);
@@ -73,15 +122,38 @@ Transformer read_transformer(const Config& config, std::vector<std::string>& app
 }  // namespace
 
 Workload from_hugging_face(const JsonValue& json) {
-  const JsonValue* nested = Config({&json}).find({"text_config", "llm_config"});
-  const JsonValue& text = nested != nullptr ? *nested : json;
+  const JsonValue& text = text_model_of(json);
   const std::string type =
       type_of(text.find("model_type") != nullptr || type_of(json).empty() ? text : json);
-  std::vector<const JsonValue*> sources = defaults_of(type, json);
-  sources.insert(sources.begin(), {&text, &json});
-  const Config config(sources);
+  std::vector<const JsonValue*> sources{&text, &json};
+  // DBRX keeps these apart.
+  for (const char* part : {"attn_config", "ffn_config"}) {
+    if (const JsonValue* members = text.find(part)) sources.push_back(members);
+  }
   std::vector<std::string> approximations;
-  const Transformer model = read_transformer(config, approximations);
+  const JsonValue* family = families().find(type);
+  const bool is_known = family != nullptr;
+  if (!is_known) {
+    const std::optional<std::string> like = family_by_keys(Config(sources));
+    if (!like) refuse_architecture(type, json, "its keys are those of no known family");
+    approximations.push_back(
+        fmt::format("the architecture {} is not known, so it is read as {}, whose keys it has",
+                    quote(type), *like));
+    // A decoder's keys say all of it, and another family's sizes must not fill its gaps.
+    if (like == "bert") family = families().find(*like);
+  }
+  if (family != nullptr) std::ranges::copy(defaults_of(*family), std::back_inserter(sources));
+  Config::Asked asked{"attn_config", "ffn_config", "text_config"};
+  const Config config(sources, &asked);
+  Transformer model;
+  try {
+    model = read_transformer(config, approximations);
+  } catch (const InputError& error) {
+    if (is_known) throw;
+    refuse_architecture(type, json, error.what());
+  }
+  // The whole model's setting outranks its text model's.
+  model.ties_embeddings = Config({&json}).flag("tie_word_embeddings", model.ties_embeddings);
   const auto labels = config.list({"id2label"});
   Workload workload = !model.is_encoder || config.find({"patch_size"}) == nullptr
                           ? build_transformer(model)
@@ -90,9 +162,15 @@ Workload from_hugging_face(const JsonValue& json) {
                                                labels.empty() ? 1000 : std::ssize(labels));
   workload.approximations = std::move(approximations);
   read_quantisation(config, workload);
+  if (const auto key = is_known ? std::nullopt : key_of_another_structure(text, asked))
+    refuse_architecture(type, json,
+                        fmt::format("its key {} suggests another structure", quote(*key)));
+  workload.checkpoint.has_mtp =
+      config.count({"num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_modules"}, 0) > 0;
   for (const char* tower : {"vision_config", "audio_config"}) {
-    if (json.find(tower) != nullptr)
-      workload.add({std::string("the tower of ") + tower, Uncosted{tower}});
+    if (json.find(tower) == nullptr) continue;
+    workload.add({std::string("the tower of ") + tower, Uncosted{tower}});
+    workload.checkpoint.tower_parameters += tower_parameters_of(config.nested(tower));
   }
   workload.name = type;
   return workload;

@@ -39,24 +39,27 @@ std::optional<Weights> format_of_group(const Config& weights) {
 }
 
 std::optional<Weights> format_of_method(const Config& scheme) {
-  const std::string method =
-      to_lower(scheme.text({"quant_method"}) + " " + scheme.text({"quant_algo"}));
+  // Quark names the weights' type alone, and MLX a mode.
+  const Config quark = scheme.nested("global_quant_config").nested("weight");
+  const std::string method = to_lower(scheme.text({"quant_method", "mode"}) + " " +
+                                      scheme.text({"quant_algo"}) + " " + quark.text({"dtype"}));
   const auto has = [&](std::string_view word) { return method.find(word) != std::string::npos; };
-  if (has("mxfp4")) return Weights::mxfp4;
+  if (has("mxfp4") || (has("fp4") && quark.text({"group_size"}) == "32")) return Weights::mxfp4;
   if (has("fp4")) return Weights::fp4;
   if (has("fp8"))
     return scheme.find({"weight_block_size"}) != nullptr ? Weights::fp8_block : Weights::fp8;
   if (scheme.text({"bits", "w_bit"}) == "8" || scheme.flag("load_in_8bit") || has("int8"))
     return Weights::int8;
-  if (scheme.text({"bits", "w_bit"}) == "4" || scheme.flag("load_in_4bit") || has("awq"))
+  if (scheme.text({"bits", "w_bit"}) == "4" || scheme.flag("load_in_4bit") || has("awq") ||
+      has("int4"))
     return Weights::int4;
   return std::nullopt;
 }
 
 /// By the patterns of modules that the scheme passes over, in any layer.
 void leave_wide(const Config& scheme, Workload& workload) {
-  for (const JsonValue& item :
-       scheme.list({"modules_to_not_convert", "ignore", "exclude_modules", "ignored_layers"})) {
+  for (const JsonValue& item : scheme.list(
+           {"modules_to_not_convert", "ignore", "exclude_modules", "ignored_layers", "exclude"})) {
     const std::string name = item.text.substr(0, item.text.find_last_not_of(".*") + 1);
     // One that numbers its layer may be the only one.
     const bool is_general =
@@ -71,11 +74,24 @@ void leave_wide(const Config& scheme, Workload& workload) {
   }
 }
 
+bool declares_fp8_cache(const Config& scheme) {
+  const Config cache = scheme.nested("kv_cache_scheme");
+  return (cache.text({"num_bits"}) == "8" && cache.text({"type"}) == "float") ||
+         to_lower(scheme.text({"kv_cache_scheme"})) == "fp8" ||
+         to_lower(scheme.text({"kv_cache_quant_algo"})) == "fp8" ||
+         std::ranges::any_of(scheme.list({"kv_cache_quant_config"}), [](const JsonValue& layer) {
+           return Config({&layer}).nested("output_tensors").text({"dtype"}).starts_with("fp8");
+         });
+}
+
 }  // namespace
 
 void read_quantisation(const Config& config, Workload& workload) {
-  if (config.find({"quantization_config"}) == nullptr) return;
-  const Config scheme = config.nested("quantization_config");
+  const JsonValue* stated =
+      config.find({"quantization_config", "compression_config", "quantization"});
+  if (stated == nullptr) return;
+  const Config scheme({stated});
+  if (declares_fp8_cache(scheme)) workload.checkpoint.kv_dtype = Dtype::fp8;
   std::vector<Weights> formats;
   for (const JsonValue& group : scheme.list({"config_groups"})) {
     if (const auto format = format_of_group(Config({&group}).nested("weights")))
@@ -83,8 +99,8 @@ void read_quantisation(const Config& config, Workload& workload) {
   }
   const std::optional<Weights> named = format_of_method(scheme);
   if (!named && formats.empty()) {
-    workload.approximations.emplace_back(
-        "its quantization_config names no known format, so the weights are taken at 16 bits");
+    workload.approximations.push_back(
+        "its " + stated->key + " names no known format, so the weights are taken at 16 bits");
     return;
   }
   std::ranges::sort(formats, {},
@@ -109,6 +125,10 @@ Workload with_weights(Workload workload, Weights format) {
   });
   if (is_already) return workload;
   const bool is_wide = format == Weights::bf16 || format == Weights::fp16;
+  Checkpoint& checkpoint = workload.checkpoint;
+  checkpoint.is_quantised = std::ranges::any_of(
+      workload.operations, [](const Operation& one) { return one.weights > Weights::fp16; });
+  if (!is_wide || checkpoint.is_quantised) checkpoint.converted_to = format;
   store_all(workload, is_wide ? std::nullopt : std::optional(format));
   // In a mixture of experts, four-bit floats are kept for the experts.
   if (is_four_bit_float(format) && has_expert_layers(workload))

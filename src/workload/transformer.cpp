@@ -261,6 +261,7 @@ std::vector<Block> like_blocks(std::int64_t layers, std::int64_t heads, std::int
 
 Workload build_transformer(const Transformer& model) {
   Workload workload{.sequence = model.sequence, .generates = !model.is_encoder};
+  if (workload.generates) workload.checkpoint.max_length = model.max_length;
   const std::int64_t hidden = model.hidden;
   workload.add({.name = "embedding",
                 .form = Pass{.reads = 2 * hidden, .writes = hidden, .kernels = 2},

@@ -56,6 +56,7 @@ struct Transformer {
   bool spells_out_gelu = false;
   /// Of a layer that has both its halves.
   std::int64_t norms_per_layer = 2;
+  std::optional<std::int64_t> max_length{};
 };
 
 std::vector<Block> like_blocks(std::int64_t layers, std::int64_t heads, std::int64_t width,

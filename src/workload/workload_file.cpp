@@ -227,6 +227,12 @@ Workload read_workload(const JsonValue& json) {
     for (const JsonValue& item : listed->items)
       workload.approximations.push_back(printable(item.text));
   }
+  Checkpoint& checkpoint = workload.checkpoint;
+  if (members.size("max_length", number, Need::positive)) checkpoint.max_length = number;
+  if (const std::string type = members.text("kv_dtype"); !type.empty())
+    checkpoint.kv_dtype = parse_dtype(type);
+  members.flag("mtp", checkpoint.has_mtp);
+  members.size("tower_parameters", checkpoint.tower_parameters, Need::any);
   members.flag("generates", workload.generates);
   if (workload.generates && !workload.sequence)
     throw InputError("a workload that generates needs a sequence");
@@ -297,6 +303,13 @@ std::string to_json(const Workload& workload) {
   if (workload.linpack_order)
     text += fmt::format("  \"linpack_order\": {},\n", *workload.linpack_order);
   if (workload.layers > 0) text += fmt::format("  \"layers\": {},\n", workload.layers);
+  const Checkpoint& checkpoint = workload.checkpoint;
+  if (checkpoint.max_length) text += fmt::format("  \"max_length\": {},\n", *checkpoint.max_length);
+  if (checkpoint.kv_dtype)
+    text += fmt::format("  \"kv_dtype\": \"{}\",\n", to_string(*checkpoint.kv_dtype));
+  if (checkpoint.has_mtp) text += "  \"mtp\": true,\n";
+  if (checkpoint.tower_parameters > 0)
+    text += fmt::format("  \"tower_parameters\": {},\n", checkpoint.tower_parameters);
   std::vector<std::string> lines;
   std::ranges::transform(workload.approximations, std::back_inserter(lines), json_string);
   if (!lines.empty()) text += fmt::format("  \"approximations\": [{}],\n", fmt::join(lines, ", "));

@@ -49,6 +49,8 @@ struct QuerySettings {
   /// For an operation other than a GEMM: `op` and its columns.
   Cells operation{};
   GemmConditions conditions{};
+  /// In place of `power_limit_w`: of each board's own limit.
+  std::optional<double> power_limit_pct{};
 };
 
 /// A shape, or the path of a table or log of shapes.

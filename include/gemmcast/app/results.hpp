@@ -161,6 +161,8 @@ struct ServingResult {
   workload::Workload workload{};
   system::ServingChoice choice{};
   FittedConstants fitted{};
+  /// Empty unless no plan fits and meets the targets. The options are then the closest.
+  std::string failure{};
 };
 
 struct TrainingResult {
@@ -169,6 +171,8 @@ struct TrainingResult {
   /// Where it was asked for.
   std::vector<system::TrainingOption> scaling{};
   FittedConstants fitted{};
+  /// As in ServingResult.
+  std::string failure{};
 };
 
 /// Of one GPU in one file.

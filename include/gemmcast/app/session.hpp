@@ -16,6 +16,10 @@ struct Listener {
   std::function<void(const std::string&)> warn = [](const std::string&) {};
   std::function<void(double done_share, std::string_view count, double left_s)> progress =
       [](double, std::string_view, double) {};
+  /// Hears of the settings that cannot affect the answer, whether they were given or not. The
+  /// reason follows "has no effect".
+  std::function<void(const std::vector<std::string>& flags, std::string_view reason)> unused =
+      [](const std::vector<std::string>&, std::string_view) {};
 };
 
 /// Takes a table that may be too long to hold.

@@ -78,6 +78,10 @@ struct Device {
   /// The clock that its boards reach unaided, over `boost_mhz`. GeForce boards pass their nominal
   /// one.
   double boost_headroom = 1;
+  /// What a program is given: CUDA's total, or Metal's working set.
+  double usable_gib = 0;
+  /// The least that the driver accepts.
+  double min_power_limit_w = 0;
 
   [[nodiscard]] std::optional<double> peak_tflops(Dtype dtype) const {
     return peaks_tflops[static_cast<std::size_t>(dtype)];
@@ -87,8 +91,10 @@ struct Device {
   [[nodiscard]] double l2_bytes() const { return l2_mib * 0x1p20; }
   /// Makers count memory in binary gigabytes.
   [[nodiscard]] double memory_bytes() const { return memory_gb * 0x1p30; }
-  /// The driver keeps a little: a board that is sold as 80 GB holds 79.6 GiB.
-  [[nodiscard]] double usable_bytes() const { return 0.995 * memory_bytes(); }
+  [[nodiscard]] double usable_bytes() const { return usable_gib * 0x1p30; }
+  [[nodiscard]] bool accepts_limit(double limit_w) const {
+    return limit_w >= min_power_limit_w && limit_w <= max_power_limit_w;
+  }
 };
 
 }  // namespace gemmcast

@@ -33,6 +33,8 @@ struct Kernel {
   bool uses_warp_mma = false;
   /// Further tuning parameters (`p_warps`), by column name.
   std::vector<std::pair<std::string, double>> parameters{};
+  /// The architecture that its name gives, such as 90; 0 for none.
+  int sm_version = 0;
 
   [[nodiscard]] bool has_tile() const { return tile_m && tile_n; }
   [[nodiscard]] std::optional<double> parameter(std::string_view name) const {

@@ -54,6 +54,11 @@ Dtype usual_dtype(const Device& device);
 double cores_used(const Query& query);
 
 /// The lowest power limit at which the device can do any work.
-double min_power_limit_w(const Device& device);
+double least_working_limit_w(const Device& device);
+
+/// Throws InputError for one that no such board could have.
+void validate_power_limit(const Device& device, std::optional<double> limit_w);
+/// For a limit that the board is not known to accept.
+std::optional<std::string> power_limit_warning(const Device& device, std::optional<double> limit_w);
 
 }  // namespace gemmcast

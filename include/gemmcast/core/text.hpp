@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,12 +22,35 @@ std::string quote(std::string_view text);
 
 /// The whole text as a finite number with a decimal point, whatever the locale.
 std::optional<double> parse_number(std::string_view text);
-/// A whole number from 1 up; `4096.0` and `1e6` count. Throws InputError naming `what`.
-std::int64_t parse_count(std::string_view text, std::string_view what);
+
+/// What may follow a number, in lower case, and what that multiplies it by.
+struct Suffix {
+  std::string_view spelling;
+  double factor;
+};
+inline constexpr auto kMagnitudes = std::to_array<Suffix>({{"k", 1e3},
+                                                           {"m", 1e6},
+                                                           {"g", 1e9},
+                                                           {"b", 1e9},
+                                                           {"t", 1e12},
+                                                           {"ki", 0x1p10},
+                                                           {"mi", 0x1p20},
+                                                           {"gi", 0x1p30},
+                                                           {"ti", 0x1p40}});
+
+/// A number, alone or with one of the suffixes.
+std::optional<double> parse_quantity(std::string_view text, std::span<const Suffix> suffixes);
+/// A whole number from 1 up; `4096.0`, `1e6` and `8k` count. Throws InputError naming `what`.
+std::int64_t parse_count(std::string_view text, std::string_view what,
+                         std::span<const Suffix> suffixes = kMagnitudes);
 /// A finite number above zero. Throws InputError naming `what`.
-double parse_positive(std::string_view text, std::string_view what);
+double parse_positive(std::string_view text, std::string_view what,
+                      std::span<const Suffix> suffixes = {});
 
 /// Levenshtein distance, for "did you mean".
 std::size_t edit_distance(std::string_view left, std::string_view right);
+/// The known word that this one seems to misspell.
+std::optional<std::string_view> near_spelling(std::string_view word,
+                                              std::span<const std::string_view> known);
 
 }  // namespace gemmcast

@@ -45,6 +45,8 @@ struct ReadOptions {
   OperationReader operations{};
   /// Hears of the columns that are not read.
   std::function<void(const std::string&)> note = [](const std::string&) {};
+  /// Of each row's own board, for the rows that state no limit.
+  std::optional<double> power_limit_pct{};
 };
 
 /// Turns a table's rows into queries. It never reads a measured column.

@@ -60,8 +60,9 @@ class TableReader {
   /// A trimmed cell. Empty when the column is absent, or the cell is blank or says `N/A`.
   [[nodiscard]] std::string_view text(std::optional<std::size_t> column) const;
 
-  /// The same, with a whole number's separators taken out.
-  [[nodiscard]] std::string plain_text(std::optional<std::size_t> column) const;
+  /// The same, with a number's separators taken out and its decimal mark a point.
+  [[nodiscard]] std::string plain_text(std::optional<std::size_t> column,
+                                       bool is_count = true) const;
 
   // These allow for units, decimal commas and thousands separators, and throw InputError naming the
   // column.
@@ -85,6 +86,9 @@ class TableReader {
       std::vector<std::string_view> required) const;
   void derive_cells();
   void check_header() const;
+  /// Hears the cells of the first rows, and leaves them unread.
+  void sample_rows(const std::function<void(const std::vector<std::string_view>&)>& take) const;
+  void find_decimal_marks();
   void split_line();
   [[nodiscard]] std::string plain_number(std::size_t column, std::string_view cell,
                                          bool is_count) const;
@@ -98,6 +102,8 @@ class TableReader {
   Names m_naming = Names::usual;
   /// By column.
   std::vector<UsualColumn> m_meanings;
+  /// By column. Empty where neither it nor the rest of the file shows one.
+  std::vector<std::optional<char>> m_decimal_marks;
   std::vector<std::string> m_renamings;
   std::optional<std::size_t> m_line_column;
   /// The columns that the file itself has.

@@ -33,7 +33,9 @@ struct Serving {
   Machine machine{};
   /// Empty means a typical one.
   std::optional<ServingEngine> engine{};
-  /// Empty means 16 bits.
+  /// Whose memory rules and flags apply. Empty means the newest that was checked.
+  std::optional<std::string> engine_version{};
+  /// Empty means as the config says, or else 16 bits.
   std::optional<Dtype> kv_dtype{};
   std::int64_t tensor = 1, pipeline = 1, expert = 1, attention_data = 1;
   Batching batching = Batching::continuous;
@@ -43,7 +45,9 @@ struct Serving {
   std::optional<double> concurrency{}, rate_per_s{};
   /// The output that a decoding sequence has on average. Empty means half of it.
   std::optional<double> generated_tokens{};
-  std::optional<std::int64_t> max_batch{}, chunk_tokens{};
+  /// The engine's own settings. What is left empty is chosen so that it starts.
+  std::optional<std::int64_t> max_batch{}, chunk_tokens{}, max_length{};
+  std::optional<double> memory_fraction{};
 
   // No measurement checks these.
   double prefix_hit_share = 0;
@@ -54,7 +58,35 @@ struct Serving {
   [[nodiscard]] std::int64_t gpus() const { return tensor * pipeline * attention_data; }
 };
 
+/// The engine's settings, and what comes of them at its start.
+struct Start {
+  /// Empty where no engine's rules apply.
+  std::string engine_version{};
+  /// Of the whole replica.
+  std::int64_t max_batch = 1;
+  std::int64_t chunk_tokens = 1, max_length = 1;
+  double memory_fraction = 1;
+  /// Of one GPU, without the cache.
+  Memory memory{};
+  /// What one GPU has for the cache, and the tokens that one attention group then holds.
+  double cache_bytes = 0, cache_tokens = 0;
+  /// Why it does not start, and why it turns the plan's requests away. Else empty.
+  std::string failure{}, rejection{};
+};
+
+/// Shell commands, in which $MODEL is the checkpoint. One that does not apply is empty.
+struct Launch {
+  /// For one replica's first node, and for its second.
+  std::string command{}, other_nodes{};
+  std::string power_limit{};
+  /// Whole sentences.
+  std::vector<std::string> notes{};
+  /// Those of the notes that may keep it from starting.
+  std::vector<std::string> warnings{};
+};
+
 struct ServingPrediction {
+  Start start{};
   /// Means over the requests.
   double ttft_ms = 0, tpot_ms = 0;
   Interval tpot_interval_ms{};
@@ -113,6 +145,8 @@ struct ServingChoice {
   std::vector<ServingOption> options{};
   /// On each device, those that none beats both for each user and for each GPU.
   std::vector<ServingOption> front{};
+  /// Why a device has no plan at all.
+  std::vector<std::string> refusals{};
 };
 
 struct Training {

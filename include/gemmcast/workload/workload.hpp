@@ -114,6 +114,23 @@ struct Operation {
   bool operator==(const Operation&) const = default;
 };
 
+/// What a server reads from a language model's checkpoint, beside its layers.
+struct Checkpoint {
+  /// The longest request that it takes. Empty where it states none.
+  std::optional<std::int64_t> max_length{};
+  /// Empty means 16 bits.
+  std::optional<Dtype> kv_dtype{};
+  /// It has layers that predict further tokens.
+  bool has_mtp = false;
+  /// Of vision and audio towers, which a server loads and no operation counts.
+  std::int64_t tower_parameters = 0;
+  /// Where `with_weights` has changed the format: the one asked for, and whether the checkpoint's
+  /// own is narrower than 16 bits.
+  std::optional<Weights> converted_to{};
+  bool is_quantised = false;
+  bool operator==(const Checkpoint&) const = default;
+};
+
 struct Workload {
   std::string name{};
   std::vector<Operation> operations{};
@@ -128,6 +145,7 @@ struct Workload {
   std::int64_t layers = 0;
   /// Where the operations only resemble the real ones.
   std::vector<std::string> approximations{};
+  Checkpoint checkpoint{};
 
   /// Adds to the count of an operation that differs only in name.
   void add(Operation operation);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "flash.hpp"
 #include "gemmcast/core/error.hpp"
 #include "gemmcast/core/text.hpp"
@@ -11,9 +13,9 @@ namespace gemmcast::ops::attention {
 namespace {
 
 struct Call final : Operation {
-  Shape shape;
+  Shape shape, kernel_shape;
 
-  explicit Call(const Shape& given) : shape(given) {}
+  explicit Call(const Shape& given) : shape(given), kernel_shape(given.as_run()) {}
 
   [[nodiscard]] const learn::Family& family() const override { return attention::family(); }
   [[nodiscard]] std::vector<std::pair<std::string, Cell>> cells() const override {
@@ -41,7 +43,7 @@ struct Call final : Operation {
 
 /// Kernels are compiled for each width of head, and some have none that is quick.
 auto kernel_choice(const Query& query) {
-  const Shape& shape = shape_of(query);
+  const Shape& shape = kernel_shape_of(query);
   return std::tuple(query.gemm.dtype, shape.kv_dtype, shape.is_decode(), shape.head_dim,
                     shape.value_dim, shape.is_causal);
 }
@@ -132,7 +134,7 @@ class Attention final : public FusedFamily {
   }
 
   [[nodiscard]] Position position_of(const Query& query) const override {
-    const Shape& shape = shape_of(query);
+    const Shape& shape = kernel_shape_of(query);
     // The backward pass is another kernel, as far from the forward one as a specification is.
     Position position{
         {doublings_of(query.gemm.batch), doublings_of(shape.queries), doublings_of(shape.keys),
@@ -163,6 +165,15 @@ class Attention final : public FusedFamily {
 };
 
 }  // namespace
+
+Shape Shape::as_run() const {
+  // The fewest that any measured chunk of a prompt has.
+  constexpr std::int64_t kChunkQueries = 16;
+  Shape run = *this;
+  if (queries < kChunkQueries && keys > queries && !is_backward)
+    run.heads *= std::exchange(run.queries, 1);
+  return run;
+}
 
 double Shape::most_keys() const { return real(window > 0 ? std::min(keys, window) : keys); }
 
@@ -205,6 +216,10 @@ std::shared_ptr<const Operation> operation(const Shape& shape) {
 
 const Shape& shape_of(const Query& query) {
   return static_cast<const Call&>(*query.operation).shape;
+}
+
+const Shape& kernel_shape_of(const Query& query) {
+  return static_cast<const Call&>(*query.operation).kernel_shape;
 }
 
 }  // namespace gemmcast::ops::attention

@@ -21,6 +21,9 @@ struct Shape {
   // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the 0 that it compares with.
   auto operator<=>(const Shape&) const = default;
   [[nodiscard]] bool is_decode() const { return queries == 1 && !is_backward; }
+  /// A few queries over a longer cache, as a draft has, go to the decoding kernel, whose tiles
+  /// hold them as further heads of their group.
+  [[nodiscard]] Shape as_run() const;
   /// What the mask leaves a query: at most, and on average.
   [[nodiscard]] double most_keys() const;
   [[nodiscard]] double mean_keys() const;
@@ -36,5 +39,7 @@ const learn::Family& family();
 /// Throws InputError for an impossible one.
 std::shared_ptr<const Operation> operation(const Shape& shape);
 const Shape& shape_of(const Query& query);
+/// Its `as_run`.
+const Shape& kernel_shape_of(const Query& query);
 
 }  // namespace gemmcast::ops::attention

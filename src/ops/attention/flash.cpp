@@ -49,7 +49,7 @@ const std::vector<physics::NamedConstant<FlashConstants>>& flash_infos() {
 FlashConstants starting_flash_constants(const Query& like) {
   const Architecture& chip = like.device->architecture;
   const bool is_async = chip.has_async_pipeline;
-  const bool is_decode = shape_of(like).is_decode();
+  const bool is_decode = kernel_shape_of(like).is_decode();
   const bool is_tensor = physics::engine_of(like) == physics::Engine::tensor;
   FlashConstants c{};
   static_cast<physics::Constants&>(c) = starting_board_constants(like);
@@ -94,7 +94,7 @@ class FlashPhysics final : public FusedPhysics {
 
   [[nodiscard]] physics::Estimate estimate(const Query& query) const override {
     const FlashConstants& c = m_constants;
-    const Shape& shape = shape_of(query);
+    const Shape& shape = kernel_shape_of(query);
     const double batch = real(query.gemm.batch);
     const Tiles tiles = tiles_of(query);
     const double widths = real(shape.head_dim + shape.value_dim);
@@ -139,7 +139,7 @@ class FlashPhysics final : public FusedPhysics {
   void describe(const Query& query, const physics::Estimate& estimate,
                 std::span<float> features) const override {
     describe_run(query, estimate, features);
-    const Shape& shape = shape_of(query);
+    const Shape& shape = kernel_shape_of(query);
     const double batch = real(query.gemm.batch);
     const double tokens = batch * real(shape.queries);
     const std::int64_t group = shape.heads / shape.kv_heads;
@@ -179,7 +179,7 @@ class FlashPhysics final : public FusedPhysics {
   };
 
   [[nodiscard]] Tiles tiles_of(const Query& query) const {
-    const Shape& shape = shape_of(query);
+    const Shape& shape = kernel_shape_of(query);
     const double groups = real(query.gemm.batch) * real(shape.kv_heads);
     const double group = real(shape.heads) / real(shape.kv_heads);
     if (shape.is_decode()) {
@@ -189,13 +189,15 @@ class FlashPhysics final : public FusedPhysics {
     }
     const double rows = query.device->architecture.has_async_pipeline ? 128 : 64;
     const double queries = real(shape.queries);
+    // Latent attention has one KV head for all, so its kernels always pack them.
+    const double packing_share = shape.is_latent ? 1 : m_constants.packing_share;
     return {rows, groups * std::lerp(group * std::ceil(queries / rows),
-                                     std::ceil(group * queries / rows), m_constants.packing_share)};
+                                     std::ceil(group * queries / rows), packing_share)};
   }
 
   [[nodiscard]] Step step_of(const Query& query, double rows) const {
     const FlashConstants& c = m_constants;
-    const Shape& shape = shape_of(query);
+    const Shape& shape = kernel_shape_of(query);
     // Matrix instructions take a head sixteen elements at a time.
     const double widths =
         16 * (std::ceil(real(shape.head_dim) / 16) + std::ceil(real(shape.value_dim) / 16));
@@ -213,12 +215,12 @@ class FlashPhysics final : public FusedPhysics {
 }  // namespace
 
 double query_rows(const Query& query) {
-  const Shape& shape = shape_of(query);
+  const Shape& shape = kernel_shape_of(query);
   return real(query.gemm.batch) * real(shape.queries) * real(shape.heads);
 }
 
 double own_bytes(const Query& query) {
-  const Shape& shape = shape_of(query);
+  const Shape& shape = kernel_shape_of(query);
   return query_rows(query) * (real(shape.head_dim) * element_bytes(query.gemm.dtype) +
                               real(shape.value_dim) * output_element_bytes(query.gemm.dtype));
 }

@@ -81,6 +81,21 @@ class ExchangePhysics final : public learn::Physics {
   ExchangeConstants m_constants;
 };
 
+// nccl-tests means 2^20 by its M, and a setting means a million, as everywhere else.
+constexpr auto kByteSuffixes = std::to_array<Suffix>({{"b", 1},
+                                                      {"k", 1e3},
+                                                      {"kb", 1e3},
+                                                      {"m", 1e6},
+                                                      {"mb", 1e6},
+                                                      {"g", 1e9},
+                                                      {"gb", 1e9},
+                                                      {"ki", 0x1p10},
+                                                      {"kib", 0x1p10},
+                                                      {"mi", 0x1p20},
+                                                      {"mib", 0x1p20},
+                                                      {"gi", 0x1p30},
+                                                      {"gib", 0x1p30}});
+
 class Collectives final : public learn::Family {
  public:
   [[nodiscard]] std::string_view key_prefix() const override { return "collective|"; }
@@ -111,14 +126,17 @@ class Collectives final : public learn::Family {
       throw InputError(
           fmt::format("a collective takes from 2 to {} GPUs, not {}", kMostGpus, exchange.gpus));
     // nccl-tests rounds its smallest sizes down to nothing.
-    exchange.bytes =
-        cell("bytes") == "0" ? 0 : static_cast<double>(parse_count(cell("bytes"), "bytes"));
+    exchange.bytes = cell("bytes") == "0"
+                         ? 0
+                         : static_cast<double>(parse_count(cell("bytes"), "bytes", kByteSuffixes));
     if (exchange.bytes > 0x1p53) throw InputError("bytes is too large: " + quote(cell("bytes")));
     Fabric& fabric = exchange.fabric =
         fabric_of(cell("link").empty() ? "auto" : cell("link"), *like.device);
-    if (!cell("node_gpus").empty()) {
+    // A link that spells out its nodes is the more exact of the two.
+    const bool has_own_nodes = fabric.name.ends_with("-per-node");
+    if (!cell("node_gpus").empty() && !has_own_nodes) {
       fabric.node_gpus = parse_count(cell("node_gpus"), "node_gpus");
-    } else if (!cell("nodes").empty() && cell("nodes") != "1") {
+    } else if (!cell("nodes").empty() && cell("nodes") != "1" && !has_own_nodes) {
       fabric.node_gpus =
           std::max<std::int64_t>(1, exchange.gpus / parse_count(cell("nodes"), "nodes"));
     }

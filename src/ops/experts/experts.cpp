@@ -45,6 +45,8 @@ class Experts final : public FusedFamily {
     return {"experts"};
   }
 
+  [[nodiscard]] bool has_weights() const override { return true; }
+
   [[nodiscard]] std::vector<learn::Column> columns() const override {
     return {
         {"tokens", "N", "Through an expert layer, over all its GPUs"},

@@ -1,7 +1,5 @@
 // The public functions that look at a query's GEMM.
 
-#include <fmt/format.h>
-
 #include <bit>
 
 #include "data/conditions.hpp"
@@ -83,27 +81,6 @@ std::vector<Query> measured_kinds(const Model& model, const Catalogue& catalogue
   queries.reserve(kinds.size());
   for (auto& [key, kind] : kinds) queries.push_back(std::move(kind));
   return queries;
-}
-
-std::vector<std::string> warnings_for(const Query& query) {
-  std::vector<std::string> warnings;
-  const Device& device = *query.device;
-  const double bytes = learn::family_of(query).footprint_bytes(query);
-  if (bytes > device.memory_bytes()) {
-    warnings.push_back(
-        fmt::format("the operands of {} need {:.4g} GB, which exceeds the {:g} GB of memory on {}; "
-                    "the answer assumes that they fit",
-                    learn::subject_of(query), bytes * 0x1p-30, device.memory_gb, device.name));
-  }
-  if (query.kernel.has_tile() && !device.is_cpu()) {
-    const physics::Tile tile = physics::given_tile(query);
-    if (tile.occupancy.blocks_per_sm == 0) {
-      warnings.push_back(
-          fmt::format("tile {}x{}x{} with {} stages seems not to fit on {}: not enough {}", tile.m,
-                      tile.n, tile.k, tile.stages, device.name, to_string(tile.occupancy.limiter)));
-    }
-  }
-  return warnings;
 }
 
 }  // namespace gemmcast

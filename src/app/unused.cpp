@@ -1,0 +1,131 @@
+#include "unused.hpp"
+
+#include <algorithm>
+
+#include "ops/registry.hpp"
+
+namespace gemmcast::app {
+namespace {
+
+using Flags = std::vector<std::string>;
+
+/// A network's settings that are an operation's columns too.
+const std::set<std::string> kSharedWithOperations{"gpus", "tensor", "link", "node_gpus"};
+
+const Flags kOfNetworksAlone{"mode",      "stack",        "seq",       "new-tokens",   "image-size",
+                             "attention", "weight-bits",  "optimizer", "order",        "parallel",
+                             "pipeline",  "microbatches", "jobs",      "network-gbps", "constants"};
+
+Flags operation_flags(const std::set<std::string>& but) {
+  Flags flags;
+  for (const learn::Column& column : ops::operation_columns()) {
+    if (column.name != "op" && !but.contains(column.name)) flags.push_back(column.name);
+  }
+  return flags;
+}
+
+template <typename Form>
+bool has_any(const workload::Workload& workload) {
+  return std::ranges::any_of(workload.operations, [](const workload::Operation& operation) {
+    return std::holds_alternative<Form>(operation.form);
+  });
+}
+
+void tell_unused_in_plans(const Listener& listener, const PlanSettings& settings) {
+  if (settings.input || settings.fit)
+    listener.unused({"ttft", "tpot", "days", "max-slowdown", "objective", "top", "show"},
+                    "on a table, where nothing is searched");
+}
+
+}  // namespace
+
+void KernelKinds::add(const Query& query) {
+  m_has_cpu = m_has_cpu || query.device->is_cpu();
+  if (!m_families.insert(&learn::family_of(query)).second) return;
+  m_has_gemm = m_has_gemm || !query.operation;
+  m_computes = m_computes || learn::computes(query);
+}
+
+void KernelKinds::tell_unused(const Listener& listener,
+                              const std::set<std::string>& also_read) const {
+  if (m_families.empty()) return;
+  std::set<std::string> read = also_read;
+  for (const learn::Family* family : m_families) {
+    for (const learn::Column& column : family->columns()) read.insert(column.name);
+  }
+  listener.unused(operation_flags(read), m_has_gemm ? "on a GEMM" : "on this operation");
+  if (!m_has_cpu) listener.unused({"threads"}, "on a GPU");
+  if (m_has_gemm) return;
+  listener.unused({"layout", "alpha", "beta", "tile", "stages", "split-k", "warps", "accumulate"},
+                  "but on a GEMM");
+  if (!m_computes) listener.unused({"batch", "dtype", "operands"}, "on a collective");
+  if (std::ranges::none_of(m_families, &learn::Family::has_weights))
+    listener.unused({"weights"}, "on an operation without weights");
+}
+
+void tell_unused(const Listener& listener, const TuneRequest& request, const TuneResult& result) {
+  KernelKinds kinds;
+  for (const tune::Call& call : result.calls) kinds.add(call.query);
+  kinds.tell_unused(listener);
+  if (request.sweep || request.advises)
+    listener.unused({"top", "wide", "objective"}, "where no kernels are ranked");
+}
+
+void tell_unused(const Listener& listener, const NetworkSettings& settings,
+                 const workload::Workload& workload) {
+  const bool trains = settings.mode == system::Mode::train;
+  if (!trains) listener.unused({"optimizer"}, "without --mode train");
+  if (trains) listener.unused({"weights", "new-tokens"}, "in training");
+  if (!workload.generates) listener.unused({"new-tokens"}, "on a network that generates nothing");
+  if (!has_any<workload::Convolution>(workload))
+    listener.unused({"layout"}, "without convolutions");
+  if (!has_any<workload::Attention>(workload)) listener.unused({"attention"}, "without attention");
+  if (workload.linpack_order) listener.unused({"dtype", "weights"}, "on hpl, which is in fp64");
+  const std::int64_t most_gpus =
+      settings.gpus.empty() ? settings.split.least_gpus() : std::ranges::max(settings.gpus);
+  if (most_gpus == 1)
+    listener.unused({"link", "node-gpus", "network-gbps", "parallel", "microbatches"},
+                    "on one GPU");
+}
+
+void tell_unused(const Listener& listener, const CompareRequest& request,
+                 const CompareResult& result) {
+  if (result.contenders.empty()) {
+    return listener.unused({"mode", "stack", "seq", "new-tokens", "image-size", "price", "purchase",
+                            "electricity", "years"},
+                           "on a benchmark's output");
+  }
+  listener.unused({"config"}, "but on a server's benchmark");
+  if (request.purchase_usd.empty()) listener.unused({"electricity", "years"}, "without --purchase");
+  if (std::ranges::none_of(result.contenders,
+                           [](const Contender& one) { return one.usd_per_hour.has_value(); }))
+    listener.unused({"price", "purchase"}, "as no device that is compared has one");
+  if (result.workload) {
+    listener.unused({"engine", "kv-dtype"}, "on a network: gemmcast plan serving takes them");
+    listener.unused({"regime", "accumulate", "timer", "operands"}, "on a network");
+    listener.unused(operation_flags(kSharedWithOperations), "on a network");
+    return tell_unused(listener, request.settings, *result.workload);
+  }
+  listener.unused(kOfNetworksAlone, "but on a network");
+  KernelKinds kinds;
+  for (const Contender& one : result.contenders) kinds.add(std::get<Predicted>(one.answer).query);
+  kinds.tell_unused(listener, {"gpus"});
+}
+
+void tell_unused(const Listener& listener, const ServingRequest& request) {
+  tell_unused_in_plans(listener, request.settings);
+  if (!request.serving.draft_tokens && !request.settings.input && !request.settings.fit)
+    listener.unused({"acceptance-rate"}, "without --draft-tokens");
+}
+
+void tell_unused(const Listener& listener, const TrainingRequest& request) {
+  tell_unused_in_plans(listener, request.settings);
+  if (request.settings.input || request.settings.fit) return;
+  if (request.goal.pipeline == 1) listener.unused({"virtual-stages"}, "without a pipeline");
+  if (request.goal.tensor == 1)
+    listener.unused({"sequence-parallel"}, "without tensor parallelism");
+  if (request.goal.most_gpus == 1)
+    listener.unused({"link", "gpus-per-node", "network-gbps"}, "on one GPU");
+}
+
+}  // namespace gemmcast::app
