@@ -111,6 +111,23 @@ install_pytorch() {
   fi
 }
 
+# Puts vLLM and SGLang in build-engines/, with PyTorch for the CPU, unless they are up to date.
+install_engines() {
+  local folder="$root/build-engines" lists=("$root"/tests/engines/{requirements,engines}.txt)
+  cat "${lists[@]}" | cmp -s - "$folder/installed.txt" && return 0
+  if ! command -v micromamba >/dev/null; then
+    say "the engines need PyTorch for the CPU from conda-forge: install micromamba"
+    return 1
+  fi
+  rm -rf "$folder"
+  say "installing vLLM and SGLang into build-engines/ (2.7 GB)"
+  micromamba create --quiet --yes --prefix "$folder" --channel conda-forge python=3.11 pip \
+    pytorch-cpu=2.13.0 'torchvision=0.28.0=cpu*' >&2
+  "$folder/bin/pip" install --quiet --disable-pip-version-check -r "${lists[0]}" >&2
+  "$folder/bin/pip" install --quiet --disable-pip-version-check --no-deps -r "${lists[1]}" >&2
+  cat "${lists[@]}" >"$folder/installed.txt"
+}
+
 build_python_module() {
   install_packages python3-dev
   install_python_packages

@@ -96,18 +96,17 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 "n": n,
                 "k": inputs[-1].shape[1],
             }
-        if name.startswith("_scaled_dot_product") and inputs[0].dim() == 4:
+        if "scaled_dot_product" in name:
             query, key, value = inputs[:3]
             named = dict(zip((one.name for one in func._schema.arguments), args, strict=False))
-            copies = self._each(query.shape[0])
             return {
                 "kind": "attention",
-                "heads": copies * query.shape[1],
-                "kv_heads": copies * key.shape[1],
-                "head_dim": query.shape[3],
-                "value_dim": value.shape[3],
-                "queries": query.shape[2],
-                "keys": key.shape[2],
+                "heads": self._each(math.prod(query.shape[:-2])),
+                "kv_heads": self._each(math.prod(key.shape[:-2])),
+                "head_dim": query.shape[-1],
+                "value_dim": value.shape[-1],
+                "queries": query.shape[-2],
+                "keys": key.shape[-2],
                 "causal": bool(named.get("is_causal")),
             }
         return self._memory_pass(func, name, inputs, output)

@@ -35,7 +35,12 @@ def trace(module: nn.Module, *inputs: Any, **named_inputs: Any) -> dict[str, Any
     libraries = {
         library: library.enabled for library in (torch.backends.mkldnn, torch.backends.cudnn)
     }
+    overrides = torch.library.Library("aten", "IMPL")
     try:
+        # The "meta" device has no fused attention, and would take it apart before it is recorded.
+        overrides.impl(
+            "scaled_dot_product_attention", torch.library.fallthrough_kernel, "AutogradMeta"
+        )
         # These would hide a whole transformer or recurrent layer in one operation.
         torch.backends.mha.set_fastpath_enabled(False)
         for library in libraries:
@@ -43,6 +48,7 @@ def trace(module: nn.Module, *inputs: Any, **named_inputs: Any) -> dict[str, Any
         with torch.no_grad(), recorder:
             module.eval()(*inputs, **named_inputs)
     finally:
+        overrides._destroy()
         torch.backends.mha.set_fastpath_enabled(had_fast_path)
         for library, was_enabled in libraries.items():
             library.enabled = was_enabled

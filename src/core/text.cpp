@@ -138,8 +138,11 @@ std::size_t edit_distance(std::string_view left, std::string_view right) {
 std::optional<std::string_view> near_spelling(std::string_view word,
                                               std::span<const std::string_view> known) {
   const std::string_view start = word.substr(0, 64);
-  const auto nearest = std::ranges::min_element(
-      known, {}, [&](std::string_view name) { return edit_distance(start, name); });
+  // People get the start of a word right, so that breaks a tie.
+  const auto nearest = std::ranges::min_element(known, {}, [&](std::string_view name) {
+    return std::pair(edit_distance(start, name),
+                     start.begin() - std::ranges::mismatch(start, name).in1);
+  });
   if (nearest == known.end() || *nearest == word ||
       edit_distance(start, *nearest) > (nearest->size() > 5 ? 2U : 1U))
     return std::nullopt;

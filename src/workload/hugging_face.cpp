@@ -167,6 +167,8 @@ Workload from_hugging_face(const JsonValue& json) {
                         fmt::format("its key {} suggests another structure", quote(*key)));
   workload.checkpoint.has_mtp =
       config.count({"num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_modules"}, 0) > 0;
+  workload.checkpoint.needs_bf16 = config.find({"x_overflows_fp16"}) != nullptr;
+  workload.checkpoint.has_own_code = json.find("auto_map") != nullptr;
   for (const char* tower : {"vision_config", "audio_config"}) {
     if (json.find(tower) == nullptr) continue;
     workload.add({std::string("the tower of ") + tower, Uncosted{tower}});

@@ -91,6 +91,7 @@ void read_quantisation(const Config& config, Workload& workload) {
       config.find({"quantization_config", "compression_config", "quantization"});
   if (stated == nullptr) return;
   const Config scheme({stated});
+  workload.checkpoint.is_quantised = true;
   if (declares_fp8_cache(scheme)) workload.checkpoint.kv_dtype = Dtype::fp8;
   std::vector<Weights> formats;
   for (const JsonValue& group : scheme.list({"config_groups"})) {
@@ -126,7 +127,7 @@ Workload with_weights(Workload workload, Weights format) {
   if (is_already) return workload;
   const bool is_wide = format == Weights::bf16 || format == Weights::fp16;
   Checkpoint& checkpoint = workload.checkpoint;
-  checkpoint.is_quantised = std::ranges::any_of(
+  checkpoint.is_quantised |= std::ranges::any_of(
       workload.operations, [](const Operation& one) { return one.weights > Weights::fp16; });
   if (!is_wide || checkpoint.is_quantised) checkpoint.converted_to = format;
   store_all(workload, is_wide ? std::nullopt : std::optional(format));

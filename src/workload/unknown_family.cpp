@@ -9,44 +9,23 @@ namespace gemmcast::workload {
 namespace {
 
 /// Parts of the names of whole numbers, lists and objects that change no layer's size.
-constexpr auto kHarmlessWords = std::to_array<std::string_view>({"token_id",
-                                                                 "_tokens",
-                                                                 "rope",
-                                                                 "rotary",
-                                                                 "position",
-                                                                 "label",
-                                                                 "architectures",
-                                                                 "auto_map",
-                                                                 "pretraining",
-                                                                 "n_group",
-                                                                 "topk_group",
-                                                                 "ep_size",
-                                                                 "mtp",
-                                                                 "nextn",
-                                                                 "eps",
-                                                                 "dropout",
-                                                                 "pdrop",
-                                                                 "scal",
-                                                                 "multiplier",
-                                                                 "softcap",
-                                                                 "_limit",
-                                                                 "clip",
-                                                                 "coef",
-                                                                 "initializer",
-                                                                 "logits",
-                                                                 "chunk_size_feed",
-                                                                 "vision",
-                                                                 "audio",
-                                                                 "image",
-                                                                 "video",
-                                                                 "quantization",
-                                                                 "task_specific",
-                                                                 "_plan",
-                                                                 "max_length",
-                                                                 "num_beams",
-                                                                 "max_window_layers",
-                                                                 "sliding_window",
-                                                                 "num_return"});
+// clang-format off
+constexpr auto kHarmlessWords = std::to_array<std::string_view>({
+    // Positions and masks.
+    "rope", "rotary", "position", "sliding_window", "max_window_layers",
+    // Scalars of the arithmetic.
+    "eps", "dropout", "pdrop", "scal", "multiplier", "softcap", "_limit", "clip", "coef",
+    "initializer", "logits", "dim_model_base",
+    // Routing, drafting and loading.
+    "n_group", "topk_group", "ep_size", "mtp", "nextn", "architectures", "auto_map", "pretraining",
+    "quantization", "_plan", "chunk_size_feed",
+    // Tokens and generation.
+    "token_id", "_tokens", "label", "task_", "max_length", "num_beams", "num_return",
+    // Towers, which are counted apart.
+    "vision", "audio", "image", "video",
+    // A sum of keys that are read, and a filter of a few taps.
+    "qk_head_dim", "linear_conv_kernel_dim"});
+// clang-format on
 
 /// True for these means a second stack, or attention to one.
 constexpr auto kStructuralSwitches = std::to_array<std::string_view>(

@@ -232,6 +232,9 @@ Workload read_workload(const JsonValue& json) {
   if (const std::string type = members.text("kv_dtype"); !type.empty())
     checkpoint.kv_dtype = parse_dtype(type);
   members.flag("mtp", checkpoint.has_mtp);
+  members.flag("needs_bf16", checkpoint.needs_bf16);
+  members.flag("quantised", checkpoint.is_quantised);
+  members.flag("own_code", checkpoint.has_own_code);
   members.size("tower_parameters", checkpoint.tower_parameters, Need::any);
   members.flag("generates", workload.generates);
   if (workload.generates && !workload.sequence)
@@ -307,7 +310,12 @@ std::string to_json(const Workload& workload) {
   if (checkpoint.max_length) text += fmt::format("  \"max_length\": {},\n", *checkpoint.max_length);
   if (checkpoint.kv_dtype)
     text += fmt::format("  \"kv_dtype\": \"{}\",\n", to_string(*checkpoint.kv_dtype));
-  if (checkpoint.has_mtp) text += "  \"mtp\": true,\n";
+  for (const auto& [key, holds] : {std::pair("mtp", checkpoint.has_mtp),
+                                   {"needs_bf16", checkpoint.needs_bf16},
+                                   {"quantised", checkpoint.is_quantised},
+                                   {"own_code", checkpoint.has_own_code}}) {
+    if (holds) text += fmt::format("  \"{}\": true,\n", key);
+  }
   if (checkpoint.tower_parameters > 0)
     text += fmt::format("  \"tower_parameters\": {},\n", checkpoint.tower_parameters);
   std::vector<std::string> lines;

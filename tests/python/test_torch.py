@@ -39,6 +39,26 @@ def test_a_transformer_layer_has_its_products(package, bridge):
     assert not answer.uncosted
 
 
+@pytest.mark.parametrize("device", ["meta", "cpu"])
+def test_attention_is_one_operation_on_any_device(bridge, device):
+    class Grouped(nn.Module):
+        def forward(self, query, key):
+            return nn.functional.scaled_dot_product_attention(
+                query, key, key, is_causal=True, enable_gqa=True
+            )
+
+    with torch.device(device):
+        (whole,) = bridge.trace(Grouped(), torch.rand(2, 8, 40, 16), torch.rand(2, 2, 40, 16))[
+            "operations"
+        ]
+        layer = bridge.trace(
+            nn.TransformerEncoderLayer(64, 4, batch_first=True), torch.rand(3, 50, 64)
+        )
+    assert (whole["kind"], whole["heads"], whole["kv_heads"]) == ("attention", 8, 2)
+    assert (whole["queries"], whole["head_dim"], whole["causal"]) == (40, 16, True)
+    assert [one["heads"] for one in layer["operations"] if one["kind"] == "attention"] == [4]
+
+
 def test_recurrent_layers_and_transposed_convolutions_are_costed(package, bridge):
     for module, shape, macs in (
         (nn.LSTM(32, 64, batch_first=True), (2, 10, 32), 10 * 4 * 64 * (32 + 64)),

@@ -122,12 +122,16 @@ struct Checkpoint {
   std::optional<Dtype> kv_dtype{};
   /// It has layers that predict further tokens.
   bool has_mtp = false;
+  /// Its activations are too large for fp16.
+  bool needs_bf16 = false;
+  /// Its config names Python code in its repository.
+  bool has_own_code = false;
   /// Of vision and audio towers, which a server loads and no operation counts.
   std::int64_t tower_parameters = 0;
-  /// Where `with_weights` has changed the format: the one asked for, and whether the checkpoint's
-  /// own is narrower than 16 bits.
-  std::optional<Weights> converted_to{};
+  /// Its own weights are narrower than 16 bits, in a format that we know or in another.
   bool is_quantised = false;
+  /// The format that `with_weights` has put in place of its own.
+  std::optional<Weights> converted_to{};
   bool operator==(const Checkpoint&) const = default;
 };
 

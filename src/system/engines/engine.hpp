@@ -73,6 +73,8 @@ class Engine {
   [[nodiscard]] virtual bool supports(Maker maker) const = 0;
   /// Of its makers' boards.
   [[nodiscard]] virtual bool runs_on(const Device& device, Version version) const = 0;
+  /// What the model needs, and the engine has not got on this board; else empty.
+  [[nodiscard]] virtual std::string_view lack(const Replica& /*replica*/) const { return ""; }
   /// Why no command of this engine gives the plan's layout; else empty.
   [[nodiscard]] virtual std::string refusal(const Replica& replica) const = 0;
 

@@ -55,6 +55,10 @@ void add_general_notes(const Engine& engine, const Replica& replica, const Servi
   if (option.replicas > 1)
     notes.push_back(
         fmt::format("It starts one of {} replicas, which need a load balancer.", option.replicas));
+  if (replica.workload.checkpoint.has_own_code)
+    notes.emplace_back(
+        "The config names code of its own. If the engine asks to run it, read it before you add "
+        "the flag that trusts it.");
   if (s.batching != Batching::continuous)
     notes.emplace_back(
         "A server batches continuously: send it the requests as the plan's batching does.");

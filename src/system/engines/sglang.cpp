@@ -34,8 +34,11 @@ class Sglang final : public Engine {
   }
 
   [[nodiscard]] std::string refusal(const Replica& r) const override {
-    return r.serving.draft_tokens && r.serving.pipeline > 1
-               ? "SGLang does not speculate in a pipeline"
+    const Serving& s = r.serving;
+    if (!s.draft_tokens) return "";
+    if (s.pipeline > 1) return "SGLang does not speculate in a pipeline";
+    return s.attention_data > 1 && !r.workload.checkpoint.has_mtp
+               ? "SGLang drafts from n-grams with one attention group only"
                : "";
   }
 
@@ -126,7 +129,8 @@ class Sglang final : public Engine {
       command.add("--speculative-algorithm EAGLE --speculative-num-steps", drafted)
           .add("--speculative-eagle-topk 1");
     } else {
-      command.add("--speculative-algorithm NGRAM");
+      // A chain, as the plan has. Paged attention refuses its default, a tree.
+      command.add("--speculative-algorithm NGRAM --speculative-ngram-max-bfs-breadth 1");
       note_ngram_drafts(launch);
     }
     command.add("--speculative-num-draft-tokens", drafted + 1);

@@ -93,6 +93,8 @@ class Starter {
     if (!m_engine.runs_on(device, m_replica.version))
       return fmt::format("the engine: {} {} has no kernels for {}", m_engine.title(),
                          fmt::join(m_replica.version, "."), device.name);
+    if (const std::string_view lack = m_engine.lack(m_replica); !lack.empty())
+      return fmt::format("the engine: on {}, {} has no {}", device.name, m_engine.title(), lack);
     if (m_limit && start.max_length > *m_limit)
       return fmt::format("the length: max_length is over the model's limit of {} tokens", *m_limit);
     const double request_bytes = m_footprint.cache_bytes(

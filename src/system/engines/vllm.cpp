@@ -49,6 +49,15 @@ class Vllm final : public Engine {
            std::ranges::count(kOthers, device.architecture.compute_capability) > 0;
   }
 
+  [[nodiscard]] std::string_view lack(const Replica& r) const override {
+    if (r.device().peak_tflops(Dtype::bf16)) return "";
+    if (r.workload.checkpoint.needs_bf16) return "bf16, without which this model overflows";
+    return std::ranges::count(r.workload.operations, Weights::mxfp4,
+                              &workload::Operation::weights) > 0
+               ? "kernels for MXFP4 weights"
+               : "";
+  }
+
   [[nodiscard]] std::string refusal(const Replica& r) const override {
     const Serving& s = r.serving;
     return s.expert > 1 && s.expert != s.tensor * s.attention_data
