@@ -47,7 +47,7 @@ TEST(Catalogue, SettlesEveryDtypeAndGivesEveryOrigin) {
   const std::set<std::string> origins{
       "vendor-text-in-part", "third-party", "techpowerup",  "devicequery", "nvidia-smi",
       "cuda-toolkit",        "public-code", "measurements", "derived",     "assumed",
-      "unverified"};
+      "unverified",          "logs"};
   for (const auto& device : catalogue().devices()) {
     for (const std::string_view column : device_columns()) {
       if (column.ends_with("_tflops") || column.ends_with("_tops")) {

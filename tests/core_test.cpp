@@ -45,12 +45,15 @@ TEST(Query, RefusesWhatTheDeviceCannotDo) {
   EXPECT_TRUE(refuses([] { validate(query_of("8x8x8", "v100", Dtype::bf16)); },
                       "does not support dtype bf16"));
   Query query = query_of("8x8x8", "h100");
-  for (const double limit_w : {10.0, 701.0, std::nan("")}) {
+  for (const double limit_w : {10.0, 1100.0, std::nan("")}) {
     query.power_limit_w = limit_w;
     EXPECT_TRUE(refuses([&] { validate(query); }, "power limit"));
   }
   query.power_limit_w = 300;
   EXPECT_NO_THROW(validate(query));
+  EXPECT_FALSE(power_limit_warning(*query.device, 300));
+  EXPECT_TRUE(power_limit_warning(*query.device, 150));
+  EXPECT_TRUE(power_limit_warning(*query.device, 701));
   query.sm_clock_mhz = 9000;
   EXPECT_TRUE(refuses([&] { validate(query); }, "clock"));
 }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "store/history.hpp"
 #include "support.hpp"
 
 namespace gemmcast::test {
@@ -26,6 +27,18 @@ TEST(ModelFile, ComesBackWhole) {
     EXPECT_EQ(Predictor(loaded).predict(query).energy_j, Predictor(model).predict(query).energy_j);
   }
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path("")), {}), 1);
+}
+
+TEST(ModelFile, HoldsAllThatItsRowsNeedToGiveItAgain) {
+  std::vector<Measurement> rows = made_up_rows("a40", 30, 1);
+  for (std::size_t at = 0; at < rows.size(); ++at) {
+    rows[at].source = "lab " + std::to_string(at % 3);
+    rows[at].is_graph_replay = at % 3 == 0;
+  }
+  const Model model = train(all_of(rows), {.calibrate_intervals = false}).model;
+  const Model again = fit_again(history_of_file(serialize_model(model), "a.model").value(), {});
+  const Query query = query_of("256x256x256", "a40");
+  EXPECT_EQ(Predictor(again).predict(query).runtime_ms, Predictor(model).predict(query).runtime_ms);
 }
 
 TEST(ModelFile, SaysWhatIsWrongWithIt) {

@@ -153,15 +153,20 @@ std::shared_ptr<const Device> Catalogue::add(DeviceFields fields) {
 
   const auto taken = m_by_key.find(key_of(device->name));
   if (taken != m_by_key.end() && key_of(taken->second.device->name) == taken->first) {
-    // A file that leaves these out still describes the same board.
-    const Device& known = *taken->second.device;
-    const auto contradicts = [&](std::string_view column, double Device::*figure) {
-      return device->fields.contains(column) && (*device).*figure != known.*figure;
+    const std::shared_ptr<const Device> known = taken->second.device;
+    // A description that leaves these out, as older models' do, is still of the same board.
+    const auto differs = [&](const Device& stated) {
+      return (stated.fields.contains("usable_gib") && device->usable_gib != known->usable_gib) ||
+             (stated.fields.contains("min_power_limit_w") &&
+              device->min_power_limit_w != known->min_power_limit_w);
     };
-    if (same_figures(known, *device) && !contradicts("usable_gib", &Device::usable_gib) &&
-        !contradicts("min_power_limit_w", &Device::min_power_limit_w))
-      return taken->second.device;
-    give_up_name(std::shared_ptr(taken->second.device));
+    const bool is_same = same_figures(*known, *device);
+    if (is_same && !differs(*device)) return known;
+    if (is_same && !differs(*known) && !is_built_in(*known)) {
+      std::erase(m_devices, known);
+    } else {
+      give_up_name(known);
+    }
   }
   m_by_key[key_of(device->name)] = {device};
   for (const auto name : listed(*device, "driver_names")) {

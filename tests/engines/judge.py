@@ -16,7 +16,10 @@ from pathlib import Path
 from unittest import mock
 
 os.environ.update(
-    HF_HUB_OFFLINE="1", VLLM_NO_USAGE_STATS="1", VLLM_HOST_IP="127.0.0.1", SGLANG_HOST_IP="127.0.0.1"
+    HF_HUB_OFFLINE="1",
+    VLLM_NO_USAGE_STATS="1",
+    VLLM_HOST_IP="127.0.0.1",
+    SGLANG_HOST_IP="127.0.0.1",
 )
 
 import torch
@@ -73,8 +76,8 @@ def vllm_checks(board):
     )
     import vllm.platforms
 
-    vllm.platforms.resolve_current_platform_cls_qualname = (
-        lambda: "vllm.platforms.cuda.NonNvmlCudaPlatform"
+    vllm.platforms.resolve_current_platform_cls_qualname = lambda: (
+        "vllm.platforms.cuda.NonNvmlCudaPlatform"
     )
     from vllm.platforms.cuda import NonNvmlCudaPlatform
 

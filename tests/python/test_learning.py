@@ -34,14 +34,15 @@ def test_train_names_the_rows_that_look_wrong(gemmcast, rows):
 def test_nothing_is_lost_when_a_model_cannot_be_written(gemmcast, rows, tmp_path):
     gemmcast("train rows.csv --device a40 -o rows.csv", status=2)
     assert rows.read_text().startswith("m,n,k")
-    (tmp_path / "my.model").write_text("the old model")
+    gemmcast("train rows.csv --device a40 -o my.model")
+    before = (tmp_path / "my.model").read_bytes()
 
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
     result = gemmcast("train rows.csv --device a40 -o my.model", status=1, preexec_fn=limit_files)
     assert "cannot write my.model" in result.stderr
-    assert (tmp_path / "my.model").read_text() == "the old model"
+    assert (tmp_path / "my.model").read_bytes() == before
     assert sorted(path.name for path in tmp_path.iterdir()) == ["my.model", "rows.csv"]
 
 

@@ -6,8 +6,8 @@ import resource
 import shutil
 import signal
 import subprocess
-import tarfile
 import sys
+import tarfile
 import time
 
 import pytest

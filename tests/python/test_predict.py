@@ -74,7 +74,7 @@ def test_measured_columns_are_never_read(ask):
 @pytest.mark.parametrize(
     ("line", "warning"),
     [
-        ("300000x300000x300000 --device t4", "exceeds the 16 GB of memory"),
+        ("300000x300000x300000 --device t4", "exceeds the 14.62 GiB of memory"),
         ("64x64x64 --device t4 --kernel triton --tile 256x256x128 --stages 5", "not to fit"),
         ("64x64x64 --device a100", "a100-sxm-80gb"),
     ],

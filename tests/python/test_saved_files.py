@@ -266,3 +266,65 @@ def test_a_cutlass_2_tile_lies_along_the_mirrored_problem(ask, saved):
     assert ask(f"predict --input {name} --device a100")[0]["pred_runtime_ms"] == pytest.approx(
         mirrored["pred_runtime_ms"]
     )
+
+
+def test_a_mark_means_one_thing_in_a_column(ask, saved):
+    name = saved("m;n;k;time_us / 8192;8192;8192;3.200 / 16384;8192;8192;6.412,5")
+    assert [row["runtime_ms"] for row in ask(f"import {name}")] == pytest.approx([3.2, 6.4125])
+
+
+PLAN = "plan serving --device h100-sxm"
+
+
+@pytest.mark.parametrize(
+    ("line", "flags", "text", "clean"),
+    [
+        (PLAN, "", "config;input_tokens / gpt2;0,5k", "config,input_tokens / gpt2,500"),
+        (
+            f"{PLAN} --config llama-3.1-8b",
+            "",
+            "concurrency;input_tokens / 8;3.200",
+            "concurrency,input_tokens / 8,3200",
+        ),
+        (PLAN, "--concurrency 4", "config,rate / llama-3.1-8b,20", None),
+        (PLAN, "--config llama-3.1-70b", "model,concurrency / llama-3.1-8b,8", None),
+        (
+            "predict --device h100-sxm",
+            "--node-gpus 8",
+            "op,gpus,bytes,link / all_reduce,8,16777216,nvlink4+network-2-per-node",
+            None,
+        ),
+    ],
+)
+def test_a_cell_is_read_as_meant_and_beats_a_flag(ask, saved, line, flags, text, clean):
+    (found,) = ask(f"{line} {flags} --input {saved(text)}")
+    (expected,) = ask(f"{line} --input {saved(clean or text)}")
+    predicted = [name for name in found if name.startswith("pred_") and found[name]]
+    assert predicted and all(found[name] == expected[name] for name in predicted)
+
+
+@pytest.mark.parametrize(
+    ("line", "short", "plain"),
+    [
+        ("plan training gpt2 --gpus 8 --tokens", "1T", "1e12"),
+        ("plan training gpt2 --gpus 8 --tokens", "70B", "7e10"),
+        ("plan training llama-3.1-8b --gpus 8 --sequence", "8k", "8000"),
+        ("plan training llama-3.1-8b --gpus 8 --sequence", "8Ki", "8192"),
+        ("plan serving llama-3.1-8b --gpus 1 --ttft", "2s", "2000"),
+        ("plan serving llama-3.1-8b --gpus 1 --prefix-hit-rate", "80%", "0.8"),
+        ("predict --op all_reduce --gpus 8 --bytes", "16MiB", "16777216"),
+        ("predict 4096x4096x4096 --power-limit", "80%", "560"),
+    ],
+)
+def test_a_value_may_carry_a_suffix(ask, line, short, plain):
+    assert ask(f"{line} {short} --device h100-sxm") == ask(f"{line} {plain} --device h100-sxm")
+
+
+def test_a_benchmarks_replicas_weights_drafts_and_failures_are_kept(gemmcast, saved):
+    run = json.loads((ROOT / "tests/data/server-bench.jsonl").read_text().splitlines()[0])
+    run["server_info"] |= {"dp_size": 4, "quantization": "fp8", "speculative_algorithm": "EAGLE"}
+    name = saved(json.dumps(run | {"accept_length": 2.9, "failed": 900}))
+    result = gemmcast(f"import {name} --format json")
+    (row,) = json.loads(result.stdout)
+    assert (row["weights"], row["concurrency"], row["draft_tokens"]) == ("fp8", 1, 3)
+    assert row["x_suspect"] and "failed" in result.stderr and "replicas" in result.stderr

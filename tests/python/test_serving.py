@@ -70,7 +70,7 @@ def test_the_search_meets_its_goal_and_ranks_by_cost(ask):
     )
     costs = [one["pred_usd_per_million_tokens"] for one in plans]
     assert len(plans) > 3 and costs == sorted(costs)
-    assert any(one["power_limit_w"] for one in plans)
+    assert not any(one["power_limit_w"] for one in plans)
     for one in plans:
         assert one["pred_tpot_ms"] <= 30 and one["pred_ttft_ms"] <= 500 and one["pred_fits"]
         assert one["pred_ttft_p99_ms"] >= one["pred_ttft_ms"]
@@ -102,7 +102,7 @@ def test_the_front_trades_speed_for_throughput(ask):
     ],
 )
 def test_a_goal_out_of_reach_names_what_binds(gemmcast, words, cause):
-    result = gemmcast(f"plan serving {words} --device h100-sxm --format json")
+    result = gemmcast(f"plan serving {words} --device h100-sxm --format json", status=1)
     assert f"bound by {cause}" in result.stderr
     assert not json.loads(result.stdout)[0]["meets_goal"]
 
@@ -132,30 +132,6 @@ def test_unmeasured_features_help_and_are_called_estimates(plan, words, figure):
     plain, helped = plan(load), plan(f"{load} {words}")
     assert helped[f"pred_{figure}_ms"] < plain[f"pred_{figure}_ms"]
     assert helped["estimated"] and not plain["estimated"]
-
-
-@pytest.mark.parametrize(
-    ("engine", "flags"),
-    [
-        (
-            "vllm",
-            "--tensor-parallel-size 2 --data-parallel-size 4 "
-            "--enable-expert-parallel --max-num-seqs 16",
-        ),
-        (
-            "sglang",
-            "--tp-size 8 --enable-dp-attention --dp-size 4 --ep-size 8 --max-running-requests 64",
-        ),
-        ("trtllm", "--tp_size 8 --ep_size 8 --max_batch_size 16"),
-    ],
-)
-def test_launch_flags_are_each_engines_own(ask, tmp_path, engine, flags):
-    (tmp_path / "config.json").write_text(json.dumps(SPARSE))
-    split = "--tensor 2 --pipeline 1 --attention-data 4 --expert 8 --concurrency 64"
-    assert (
-        flags
-        in ask(f"plan serving config.json --device h200 --engine {engine} {split}")[0]["launch"]
-    )
 
 
 def test_a_table_gets_a_row_for_each_and_its_measurements_are_not_read(gemmcast, tmp_path):

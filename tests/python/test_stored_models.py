@@ -26,8 +26,8 @@ def test_a_model_of_an_earlier_base_is_fitted_again_from_its_rows(gemmcast, ask)
 def test_a_devices_name_changes_no_answer(gemmcast, ask, rows, tmp_path):
     def answer(name):
         (tmp_path / "gpu.json").write_text(json.dumps({"device": name, "base": "rtx-4090"}))
-        gemmcast("calibrate rows.csv --device gpu.json -o mine.model")
-        return ask(f"predict 3000x900x2000 --device {name} --model mine.model")[0] | {"device": ""}
+        gemmcast(f"calibrate rows.csv --device gpu.json -o {name}")
+        return ask(f"predict 3000x900x2000 --device {name} --model ./{name}")[0] | {"device": ""}
 
     assert answer("rtx-4099") == answer("lab-gpu")
 

@@ -11,7 +11,8 @@ DATA = "--tensor 1 --pipeline 1 --context 1"
 
 @pytest.fixture
 def plan(ask):
-    return lambda words: ask(f"plan training llama-3.1-8b --device h100-sxm {words}")[0]
+    line = "plan training llama-3.1-8b --device h100-sxm"
+    return lambda words, **options: ask(f"{line} {words}", **options)[0]
 
 
 @pytest.mark.parametrize(
@@ -24,7 +25,7 @@ def plan(ask):
     ],
 )
 def test_each_stage_of_zero_shards_its_part(plan, shard, bytes_each):
-    one = plan(f"{DATA} --gpus 8 --shard {shard}")
+    one = plan(f"{DATA} --gpus 8 --shard {shard}", status=int(shard == "none"))
     held = [
         one[f"pred_memory_{part}_gib"] * GIB / PARAMETERS
         for part in ("weights", "gradients", "optimizer")
@@ -46,13 +47,12 @@ def test_recomputation_trades_time_for_memory(plan):
 
 
 def test_adapters_fit_where_the_whole_model_does_not(ask):
-    def memory_gib(words):
-        return ask(
-            f"plan training llama-3.1-8b --device rtx-4090 --gpus 1 {DATA} --recompute full {words}"
-        )[0]["pred_memory_gib"]
+    def memory_gib(words, status=0):
+        line = f"plan training llama-3.1-8b --device rtx-4090 --gpus 1 {DATA} --recompute full"
+        return ask(f"{line} {words}", status=status)[0]["pred_memory_gib"]
 
     assert (
-        memory_gib("")
+        memory_gib("", status=1)
         > 100
         > 24
         > memory_gib("--lora-rank 8")
@@ -102,7 +102,7 @@ def test_a_deadline_gives_the_fewest_gpus_that_meet_it(plan):
 
 
 def test_when_nothing_fits_the_advice_does(gemmcast, plan):
-    result = gemmcast("plan training llama-3.1-8b --device h100-sxm --gpus 1 --format json")
+    result = gemmcast("plan training llama-3.1-8b --device h100-sxm --gpus 1 --format json", 1)
     assert not json.loads(result.stdout)[0]["pred_fits"]
     changes = [
         line.split(": ")[1].split(" would fit")[0]

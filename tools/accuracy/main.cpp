@@ -15,6 +15,7 @@
 #include "operations.hpp"
 #include "plans.hpp"
 #include "sources.hpp"
+#include "starts.hpp"
 #include "traces.hpp"
 #include "tuning.hpp"
 
@@ -37,6 +38,7 @@ int run(std::span<char* const> words) {
       {"collectives", test_collectives},
       {"operations", test_operations},
       {"serving", test_serving},
+      {"starts", test_starts},
       {"training", test_training},
       {"traces", test_traces},
       {"engines.csv", fit_engines_table},

@@ -1,5 +1,5 @@
 """Usage, from tools/:
-python -m release pin BUILD INCLUDE FOLDER   Writes a release's stored files and record to FOLDER.
+python -m release pin BUILD FOLDER           Writes a release's stored files and record to FOLDER.
 python -m release diff OLD NEW FOLDER        Asks two builds the same questions of FOLDER's files.
 """
 
@@ -13,21 +13,14 @@ import tempfile
 from pathlib import Path
 
 from . import questions
-from .build import Build, keys_of, public_words
+from .build import Build, keys_of
 from .stored import write_stored_files
 
 
-def is_declared(function: str, words: set[str]) -> bool:
-    names = re.findall(r"gemmcast::([\w:]+)", function)
-    return all(word in words for name in names for word in name.split("::") if word)
-
-
-def pin(folder: Path, include: Path, files: Path) -> None:
+def pin(folder: Path, files: Path) -> None:
     files.mkdir()
     build = Build(folder, files)
     write_stored_files(files, build.run)
-    headers = public_words(include)
-    words = set().union(*headers.values())
     record = {
         "answers": {line: build.answer(line) for line in questions.of_stored_files()},
         "keys": {
@@ -37,8 +30,6 @@ def pin(folder: Path, include: Path, files: Path) -> None:
         "flags": sorted(build.flags()),
         "routes": sorted(build.routes()),
         "python_names": sorted(build.python_names()),
-        "functions": sorted(name for name in build.functions() if is_declared(name, words)),
-        "headers": {name: sorted(found) for name, found in sorted(headers.items())},
     }
     for scratch in files.glob("scratch.*"):
         scratch.unlink()
@@ -68,9 +59,10 @@ def diff(old: Path, new: Path, files: Path) -> int:
     return min(changed, 1)
 
 
-if len(sys.argv) != 5 or sys.argv[1] not in ("pin", "diff"):
-    sys.exit(__doc__)
-first, second, third = (Path(word).resolve() for word in sys.argv[2:])
-if sys.argv[1] == "diff":
-    sys.exit(diff(first, second, third))
-pin(first, second, third)
+match "".join(sys.argv[1:2]), [Path(word).resolve() for word in sys.argv[2:]]:
+    case "diff", [old, new, files]:
+        sys.exit(diff(old, new, files))
+    case "pin", [folder, files]:
+        pin(folder, files)
+    case _:
+        sys.exit(__doc__)

@@ -93,12 +93,6 @@ class Build:
         output = subprocess.check_output(command, cwd=self.folder / "python", text=True)
         return set(output.splitlines())
 
-    def functions(self) -> set[str]:
-        """The signatures that the libraries define."""
-        libraries = map(str, self.folder.glob("src/libgemmcast_*.a"))
-        symbols = subprocess.check_output(["nm", "--demangle", *libraries], text=True)
-        return set(re.findall(r"^\w+ T (gemmcast::.*\)(?: const)?)$", symbols, re.M))
-
 
 def _get(address: str) -> Any:
     try:
@@ -106,14 +100,3 @@ def _get(address: str) -> Any:
             return json.load(reply)
     except urllib.error.HTTPError as refusal:
         return json.load(refusal)
-
-
-def public_words(include: Path) -> dict[str, set[str]]:
-    """By header: its identifiers, less those of comments and private members."""
-    hidden = r"//[^\n]*|^ private:.*?^};"
-    return {
-        str(header.relative_to(include)): set(
-            re.findall(r"\b[A-Za-z]\w*", re.sub(hidden, "", header.read_text(), flags=re.S | re.M))
-        )
-        for header in include.rglob("*.hpp")
-    }

@@ -37,7 +37,7 @@ def _predictions(models: list[str], devices: list[str], count: int) -> list[str]
 
 
 def of_stored_files() -> list[str]:
-    """Their answers must never change."""
+    """Their answers change only where a model is fitted again from its rows."""
     devices = ["a40", "a40", "rtx-a6000", "lab-gpu --device-file device.json", *DEVICES[:4]]
     cpu = "--device lab-cpu --model cpu.model --explain"
     return [
@@ -90,6 +90,10 @@ def of_every_command() -> list[str]:
         "compare 4096x4096x4096 --device a100,l40s --price a100=2,l40s=$1 --gpus 1,2 --batch 2",
         f"compare {llama} --device a100,l40s --purchase l40s=8000 --electricity 0.2 --years 2",
         "compare resnet50 --device all --power-limit 100%,70%",
+        "plan serving --input served.csv --constants engines.csv",
+        "plan training --input trainings.csv --constants frameworks.csv",
+        f"plan serving llama-3.1-70b {on_h100} --tpot 30 --rate 20 --price h100-sxm=2.5",
+        f"plan training llama-3.1-8b {on_h100} --gpus 16 --tokens 1e9",
     ]
 
 

@@ -36,6 +36,12 @@ def write_stored_files(folder: Path, run: Callable[[str], str]) -> None:
         "power.csv": _made_up_rows("a40", 30, 80, True),
         "cpu.csv": "".join(example.splitlines(keepends=True)[:60]),
         "timings.csv": "network,batch,latency_ms\nresnet50,1,4\nresnet50,64,11\nbert_base,8,6\n",
+        "served.csv": "config,device,engine,tensor,concurrency,tpot_ms\n"
+        "llama-3.1-8b,h100-sxm,vllm,1,8,12\nllama-3.1-8b,h100-sxm,vllm,1,64,24\n"
+        "llama-3.1-70b,h100-sxm,vllm,4,16,30\n",
+        "trainings.csv": "config,device,framework,gpus,shard,sequence,global_batch,tokens_per_s\n"
+        "llama-3.1-8b,h100-sxm,torchtitan,8,full,4096,16,38000\n"
+        "llama-3.1-8b,h100-sxm,torchtitan,16,full,4096,32,72000\n",
     }
     for name, text in texts.items():
         (folder / name).write_text(text)
@@ -55,5 +61,7 @@ def write_stored_files(folder: Path, run: Callable[[str], str]) -> None:
         "device.csv": "devices device.json --format csv",
         "workload.json": "network gpt2 --show workload",
         "constants.csv": "network --fit timings.csv --device a40",
+        "engines.csv": "plan serving --fit served.csv",
+        "frameworks.csv": "plan training --fit trainings.csv",
     }.items():
         (folder / name).write_text(run(line))
