@@ -244,7 +244,7 @@ std::vector<DeviceFields> read_device_records(const std::string& path) {
 
 namespace {
 
-/// For a board with no log. docs/devices.md gives the boards that this rests on.
+/// For a board with no log. The logged boards without ECC on GDDR lie near this line.
 double usual_usable_gib(const Device& device) {
   if (device.is_cpu()) return device.memory_gb;
   if (maker_of(device) == Maker::apple)
