@@ -18,11 +18,11 @@
 #include <thread>
 #include <vector>
 
-#include "gemmcast/backends/cpu_kernels.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/measure/sensors.hpp"
-#include "openblas.hpp"
-#include "thread_pins.hpp"
+#include "backends/cpu/kernels.hpp"
+#include "backends/cpu/openblas.hpp"
+#include "backends/cpu/thread_pins.hpp"
+#include "core/text.hpp"
+#include "measure/sensors.hpp"
 
 // oneDNN takes its thread count from OpenMP.
 extern "C" void omp_set_num_threads(int threads);

@@ -17,7 +17,14 @@
 #include <string>
 #include <vector>
 
+#include "app/support.hpp"
 #include "gemmcast/gemmcast.hpp"
+#include "gemmcast/system/fitting.hpp"
+#include "importers/import.hpp"
+#include "learn/evaluation.hpp"
+#include "store/model_file.hpp"
+#include "tune/candidates.hpp"
+#include "tune/ranking.hpp"
 
 namespace {
 
@@ -107,8 +114,8 @@ void time_boosted(const Dataset& training, const Dataset& test, int trees, int d
 /// Whole predictions from the built-in model, one call at a time.
 void time_predictions(const std::string& path) {
   gemmcast::Session session;
-  const auto rows =
-      gemmcast::read_measurements(path, session.catalogue(), session.read_options({}));
+  const auto rows = gemmcast::read_measurements(path, session.catalogue(),
+                                                gemmcast::app::read_options({}, session));
   gemmcast::Predictor predictor(gemmcast::built_in_model());
   double total_ms = 0;
   const double seconds = best_seconds(3, [&] {

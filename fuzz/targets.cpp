@@ -6,10 +6,15 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/device_file.hpp"
+#include "core/text.hpp"
+#include "data/device_file.hpp"
 #include "gemmcast/gemmcast.hpp"
-#include "gemmcast/measure/plan.hpp"
+#include "gemmcast/system/fitting.hpp"
+#include "importers/import.hpp"
+#include "learn/evaluation.hpp"
+#include "measure/plan.hpp"
+#include "store/model_file.hpp"
+#include "trace/analysis.hpp"
 
 namespace gemmcast::fuzz {
 namespace {

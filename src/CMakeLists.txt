@@ -11,7 +11,7 @@ function(gemmcast_module name)
   add_library(gemmcast::${name} ALIAS gemmcast_${name})
   list(TRANSFORM module_USES PREPEND gemmcast::)
   target_compile_features(gemmcast_${name} PUBLIC cxx_std_20)
-  target_include_directories(gemmcast_${name} PRIVATE . ${module_FOLDERS} PUBLIC
+  target_include_directories(gemmcast_${name} PRIVATE . PUBLIC
                              "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
   target_link_libraries(gemmcast_${name} PUBLIC ${module_USES} PRIVATE ${module_LIBRARIES} $<BUILD_INTERFACE:${module_HEADERS}>)
   set_target_properties(gemmcast_${name} PROPERTIES EXPORT_NAME ${name})
@@ -22,12 +22,12 @@ gemmcast_module(core LIBRARIES fmt::fmt)
 gemmcast_module(data USES core LIBRARIES fmt::fmt ZLIB::ZLIB HEADERS gemmcast_rapidjson)
 gemmcast_module(importers FOLDERS importers importers/trace USES data
                 LIBRARIES fmt::fmt pugixml::pugixml SQLite::SQLite3 HEADERS "date::date;gemmcast_rapidjson")
-gemmcast_module(physics USES core)
+gemmcast_module(power USES core)
 gemmcast_module(forest LIBRARIES hwy::hwy Threads::Threads)
 # Learning finds the families through their registry, and a stored model is refitted, so these link as one.
 file(GLOB families CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ops/*)
 list(FILTER families EXCLUDE REGEX "[.]")
-gemmcast_module(model FOLDERS learn ops ${families} store USES physics forest data
+gemmcast_module(model FOLDERS learn ops ${families} store USES power forest data
                 LIBRARIES fmt::fmt ZLIB::ZLIB HEADERS Eigen3::Eigen)
 
 gemmcast_module(tune USES model LIBRARIES fmt::fmt)
@@ -81,6 +81,11 @@ endif()
 # Register blocks are arrays of vectors, which SVE and RVV cannot have.
 target_compile_definitions(gemmcast_cpu PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_AVX3_DL|HWY_SSE4|HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+
+# For the project's own programs, which also see the private headers.
+add_library(gemmcast_internal INTERFACE)
+target_link_libraries(gemmcast_internal INTERFACE gemmcast::app fmt::fmt)
+target_include_directories(gemmcast_internal INTERFACE .)
 
 add_library(gemmcast_library INTERFACE)
 add_library(gemmcast::gemmcast ALIAS gemmcast_library)

@@ -1,6 +1,6 @@
 #include <set>
 
-#include "gemmcast/data/device_file.hpp"
+#include "data/device_file.hpp"
 #include "support.hpp"
 
 namespace gemmcast::test {

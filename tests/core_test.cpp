@@ -1,4 +1,4 @@
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
 #include "support.hpp"
 
 namespace gemmcast::test {

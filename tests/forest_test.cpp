@@ -1,4 +1,4 @@
-#include "gemmcast/forest/parallel.hpp"
+#include "forest/parallel.hpp"
 #include "support.hpp"
 
 namespace gemmcast::test {

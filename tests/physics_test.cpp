@@ -1,3 +1,6 @@
+#include "ops/gemm/constants.hpp"
+#include "ops/gemm/estimator.hpp"
+#include "ops/gemm/tiling.hpp"
 #include "support.hpp"
 
 namespace gemmcast::test {

@@ -8,8 +8,13 @@
 #include <fstream>
 #include <string>
 
-#include "gemmcast/forest/random.hpp"
+#include "forest/random.hpp"
 #include "gemmcast/gemmcast.hpp"
+#include "gemmcast/system/fitting.hpp"
+#include "importers/import.hpp"
+#include "learn/evaluation.hpp"
+#include "ops/gemm/estimator.hpp"
+#include "store/model_file.hpp"
 
 namespace gemmcast::test {
 

@@ -1,6 +1,6 @@
 #include <zlib.h>
 
-#include "gemmcast/data/table_writer.hpp"
+#include "data/table_writer.hpp"
 #include "support.hpp"
 
 namespace gemmcast::test {

@@ -33,14 +33,11 @@ TEST(Training, ReportsWrongRowsAndIsNotMisledByThem) {
   rows.insert(rows.end(), 2, Measurement(rows[4]));
   rows[4].runtime_ms *= 2;
   const Trained trained = train(all_of(rows), {.calibrate_intervals = false});
-  std::map<Problem, std::string> first_examples;
-  for (const Finding& finding : trained.findings)
-    first_examples[finding.problem] = finding.examples.at(0);
-  const std::map<Problem, std::string> expected{{Problem::above_peak, "row:3"},
-                                                {Problem::contended, "row:4"},
-                                                {Problem::impossible_power, "row:5"},
-                                                {Problem::duplicates_disagree, "row:6"}};
-  EXPECT_EQ(first_examples, expected);
+  std::string told;
+  for (const Finding& finding : trained.findings) told += finding.sentence + "\n";
+  for (const char* part : {"dtype and device): row:3", "shared the device); left out: row:4",
+                           "time alone is used: row:5", "median is used: row:6"})
+    EXPECT_NE(told.find(part), told.npos) << told;
   EXPECT_LT(score_of(trained.model, made_up_rows("a40", 500, 2)).mean_error_pct, 5);
 }
 
@@ -117,7 +114,8 @@ TEST(Folds, TestEachRowOnceAndKeepItsGroupTogether) {
 }
 
 TEST(Scores, MatchAWorkedExample) {
-  const std::vector<Measurement> rows{{.runtime_ms = 1}, {.runtime_ms = 2}, {.runtime_ms = 6}};
+  const Query query = query_of("8x8x8", "a40");
+  const std::vector<Measurement> rows{{query, 1}, {query, 2}, {query, 6}};
   const auto guess = [](double ms) {
     return Prediction{.runtime_ms = ms, .runtime_interval_ms = Interval{ms - 0.2, ms + 0.2}};
   };

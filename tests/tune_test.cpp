@@ -1,7 +1,13 @@
 #include <map>
 #include <set>
 
+#include "ops/gemm/occupancy.hpp"
+#include "ops/gemm/tiling.hpp"
 #include "support.hpp"
+#include "tune/advice.hpp"
+#include "tune/candidates.hpp"
+#include "tune/power_settings.hpp"
+#include "tune/ranking.hpp"
 
 namespace gemmcast::test {
 namespace {

@@ -4,8 +4,8 @@
 #include <cctype>
 #include <filesystem>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "networks.hpp"
 #include "ops/registry.hpp"
 #include "support.hpp"

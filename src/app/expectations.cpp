@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "networks.hpp"
 #include "plans.hpp"
 #include "support.hpp"

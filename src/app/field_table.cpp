@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 #include "ops/registry.hpp"
 #include "support.hpp"
 #include "values.hpp"

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::app {
 

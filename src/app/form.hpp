@@ -6,7 +6,7 @@
 #include <functional>
 #include <variant>
 
-#include "gemmcast/app/session.hpp"
+#include "gemmcast/session.hpp"
 #include "records.hpp"
 
 namespace gemmcast::app {
@@ -41,6 +41,11 @@ struct Field {
 
   /// For messages.
   [[nodiscard]] std::string flag() const { return "--" + name; }
+};
+
+struct ServeRequest {
+  /// 0 takes any that is free.
+  int port = 8080;
 };
 
 struct CompletionRequest {

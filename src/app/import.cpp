@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "support.hpp"
 
 namespace gemmcast {
@@ -102,7 +102,7 @@ class Input {
 void Session::import_files(const ImportRequest& request, const RowSink& sink) {
   if (request.paths.empty()) throw InputError("give a file to import");
   const importers::ImportOptions options =
-      app::import_options(read_options(request.settings), request.window);
+      app::import_options(app::read_options(request.settings, *this), request.window);
   std::vector<Input> inputs;
   std::vector<std::string> columns;
   for (const std::string& path : request.paths) {

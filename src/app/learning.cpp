@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/forest/parallel.hpp"
-#include "gemmcast/model/paper.hpp"
+#include "forest/parallel.hpp"
+#include "gemmcast/error.hpp"
 #include "learn/statistics.hpp"
+#include "ops/gemm/paper.hpp"
+#include "records.hpp"
 #include "support.hpp"
 
 namespace gemmcast {
@@ -33,7 +34,7 @@ void warn_of_unit(const std::vector<Measurement>& rows, const ReadOptions& optio
 
 /// The rows of all the tables, prepared for the preset.
 std::vector<Measurement> read_rows(Session& session, const TrainRequest& request, Preset preset) {
-  ReadOptions options = session.read_options(request.settings);
+  ReadOptions options = app::read_options(request.settings, session);
   options.keeps_incorrect = request.keeps_incorrect;
   std::vector<Measurement> rows;
   for (const TableSource& source : request.tables) {
@@ -75,10 +76,11 @@ TrainResult learn_from(Session& session, const TrainRequest& request, const Mode
   const TrainOptions options = train_options(request, listener, rows.size() >= kRowsWorthProgress);
   std::set<std::string_view> devices;
   for (const Measurement& row : rows) devices.insert(row.query.device->name);
-  TrainResult result{
-      base != nullptr ? calibrate(*base, all_of(rows), options) : train(all_of(rows), options),
-      rows.size(), devices.size()};
-  for (const Finding& finding : result.trained.findings) listener.warn(describe(finding));
+  Trained trained =
+      base != nullptr ? calibrate(*base, all_of(rows), options) : train(all_of(rows), options);
+  TrainResult result{std::make_shared<const Model>(std::move(trained.model)), trained.findings,
+                     rows.size(), trained.rows_used, devices.size()};
+  for (const Finding& finding : result.findings) listener.warn(finding.sentence);
   return result;
 }
 
@@ -112,7 +114,7 @@ TrainResult Session::train(const TrainRequest& request) {
 }
 
 TrainResult Session::calibrate(const CalibrateRequest& request) {
-  if (request.training.tables.empty() && model().was_refitted) return {{model(), {}}};
+  if (request.training.tables.empty() && model().was_refitted) return {m_model};
   return learn_from(*this, request.training, &model());
 }
 
@@ -123,20 +125,19 @@ EvaluateResult Session::evaluate(const EvaluateRequest& request) {
         "with --model nothing is trained, so --split, --folds and --repeats have no effect");
   const Preset preset =
       request.scores_model && model().paper ? Preset::paper : request.training.preset;
-  const auto held =
-      std::make_shared<const std::vector<Measurement>>(read_rows(*this, request.training, preset));
-  const Rows rows = all_of(*held);
+  const std::vector<Measurement> held = read_rows(*this, request.training, preset);
+  const Rows rows = all_of(held);
   const auto unsound = std::ranges::count_if(
-      *held, [](const Measurement& row) { return row.power_w && !has_sound_power(row); });
+      held, [](const Measurement& row) { return row.power_w && !has_sound_power(row); });
   if (unsound > 0) {
     listener.note(fmt::format(
         "{} rows have a power that is known to be unsound; only their time is scored", unsound));
   }
-  if (!request.scores_model) return {held, hold_out(rows, request, listener)};
+  if (!request.scores_model) return app::result_of(hold_out(rows, request, listener));
   listener.note(
       "scoring the model as it is on every row; rows that it was trained on will flatter it");
   std::vector<Outcome> outcomes = outcomes_of(model(), rows);
-  return {held, {score_by_device(outcomes), std::move(outcomes), 0, model()}};
+  return app::result_of({score_by_device(outcomes), std::move(outcomes), 0, model()});
 }
 
 }  // namespace gemmcast

@@ -3,11 +3,16 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "gemmcast/backends/local.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/device_file.hpp"
-#include "gemmcast/measure/self_check.hpp"
+#include "backends/local/local.hpp"
+#include "core/text.hpp"
+#include "data/device_file.hpp"
+#include "gemmcast/error.hpp"
+#include "measure/append_log.hpp"
+#include "measure/protocol.hpp"
+#include "measure/self_check.hpp"
+#include "measure/slurm.hpp"
+#include "measure/soak.hpp"
+#include "measure/sweep.hpp"
 #include "support.hpp"
 #include "sweep_plan.hpp"
 

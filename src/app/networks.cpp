@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/json_value.hpp"
+#include "core/text.hpp"
+#include "data/json_value.hpp"
+#include "gemmcast/error.hpp"
 #include "gemmcast/system/fitting.hpp"
 #include "support.hpp"
+#include "tune/advice.hpp"
 #include "unused.hpp"
 
 namespace gemmcast {

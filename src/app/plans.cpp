@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "networks.hpp"
 #include "unused.hpp"
 

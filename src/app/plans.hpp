@@ -3,7 +3,7 @@
 #include <set>
 
 #include "form.hpp"
-#include "gemmcast/report/page.hpp"
+#include "report/page.hpp"
 #include "system/serving.hpp"
 #include "system/training.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "records.hpp"
 #include "support.hpp"
 #include "unused.hpp"
@@ -152,7 +152,7 @@ class TablePrediction {
 }  // namespace
 
 std::vector<Predicted> Session::predict(const PredictRequest& request) {
-  const ReadOptions options = read_options(request.settings);
+  const ReadOptions options = app::read_options(request.settings, *this);
   std::vector<Query> queries;
   for (const Subject& subject : request.subjects)
     queries.push_back(app::query_for(app::shape_of(subject), options));
@@ -176,7 +176,7 @@ std::vector<Predicted> Session::predict(const PredictRequest& request) {
 
 CallTotals Session::predict(const TableSource& source, const PredictRequest& request,
                             const RowSink& sink) {
-  const ReadOptions options = read_options(request.settings);
+  const ReadOptions options = app::read_options(request.settings, *this);
   const auto table = app::open_table(source).as_table({"m", "n", "k"}, m_catalogue,
                                                       importers::import_options_of(options));
   return TablePrediction(*table, *this, options, request.explains, sink).run();

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/text.hpp"
 #include "data/conditions.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/device_file.hpp"
+#include "data/device_file.hpp"
 #include "learn/family.hpp"
 #include "records.hpp"
 #include "store/built_in.hpp"
@@ -48,9 +48,9 @@ Table score_table(const std::vector<Score>& scores) {
                "p90_error_pct", "interval_coverage_pct"},
               {}};
   for (const Score& one : scores) {
-    table.rows.push_back({cell_of(to_string(one.target)), one.device, cell_of(one.rows),
-                          cell_of(one.r2), one.mean_error_pct, one.median_error_pct,
-                          one.p90_error_pct, cell_of(one.coverage_pct)});
+    table.rows.push_back({one.target, one.device, cell_of(one.rows), cell_of(one.r2),
+                          one.mean_error_pct, one.median_error_pct, one.p90_error_pct,
+                          cell_of(one.coverage_pct)});
   }
   return table;
 }
@@ -242,25 +242,28 @@ Records records_of(const std::vector<DeviceInfo>& devices) {
 }
 
 Records records_of(const TrainResult& result, const std::string& path) {
-  const Model& model = result.trained.model;
+  const Model& model = *result.model;
   std::size_t trees = 0;
   for (const Layer& layer : model.layers) trees += layer.trees.tree_count();
   if (model.paper) {
     for (const auto& forest : model.paper->forests) trees += forest ? forest->roots.size() : 0;
   }
   Record record{.details = {{"findings", {"rows", "finding"}, {}}}};
-  for (const Finding& finding : result.trained.findings)
-    record.details[0].rows.push_back({cell_of(finding.rows), describe(finding)});
+  for (const Finding& finding : result.findings)
+    record.details[0].rows.push_back({cell_of(finding.rows), finding.sentence});
   return {record.add("model", path)
               .add("rows_read", cell_of(result.rows_read))
-              .add("distinct_rows_used", cell_of(result.trained.rows_used))
+              .add("distinct_rows_used", cell_of(result.rows_used))
               .add("devices", cell_of(result.devices))
               .add("trees", cell_of(trees))};
 }
 
-std::array<Table, 3> tables_of(const Evaluation& evaluation) {
-  return {score_table(evaluation.scores), worst_table(evaluation.outcomes),
-          importance_table(evaluation)};
+EvaluateResult result_of(const Evaluation& evaluation) {
+  return {evaluation.scores, worst_table(evaluation.outcomes), importance_table(evaluation)};
+}
+
+std::array<Table, 3> tables_of(const EvaluateResult& result) {
+  return {score_table(result.scores), result.worst_rows, result.feature_importance};
 }
 
 }  // namespace gemmcast::app

@@ -4,7 +4,9 @@
 
 #include <span>
 
-#include "gemmcast/app/results.hpp"
+#include "data/table_writer.hpp"
+#include "gemmcast/session.hpp"
+#include "learn/evaluation.hpp"
 
 namespace gemmcast::app {
 
@@ -50,8 +52,9 @@ double waves_of(const Query& query, const physics::Schedule& schedule);
 Records records_of(const PredictRequest& request, const std::vector<Predicted>& answers);
 Records records_of(const std::vector<DeviceInfo>& devices);
 Records records_of(const TrainResult& result, const std::string& path);
+EvaluateResult result_of(const Evaluation& evaluation);
 /// The scores, the worst rows, and the features' importance.
-std::array<Table, 3> tables_of(const Evaluation& evaluation);
+std::array<Table, 3> tables_of(const EvaluateResult& result);
 Records records_of(const TuneRequest& request, const TuneResult& result);
 Records records_of(const NetworkRequest& request, const NetworkResult& result);
 Record record_of(const workload::Workload& workload, const NetworkRun& answer);

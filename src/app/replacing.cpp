@@ -6,10 +6,10 @@
 #include <fstream>
 #include <unordered_map>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/model/model_file.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "store/history.hpp"
+#include "store/model_file.hpp"
 #include "support.hpp"
 
 namespace gemmcast::app {

@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/json_value.hpp"
-#include "gemmcast/model/model_file.hpp"
-#include "gemmcast/model/paper.hpp"
-#include "gemmcast/report/sections.hpp"
+#include "core/text.hpp"
+#include "data/json_value.hpp"
+#include "gemmcast/error.hpp"
 #include "networks.hpp"
+#include "ops/gemm/paper.hpp"
 #include "plans.hpp"
 #include "replacing.hpp"
+#include "report/sections.hpp"
 #include "report_parts.hpp"
+#include "store/model_file.hpp"
 #include "support.hpp"
 #include "traces.hpp"
 
@@ -62,9 +62,9 @@ class ReportBuilder {
   ReportBuilder(const ReportRequest& request, Session& session)
       : m_request(request),
         m_session(session),
-        m_options(session.read_options({.device = request.device,
-                                        .dtype = request.settings.dtype,
-                                        .regime = request.regime})) {
+        m_options(read_options(
+            {.device = request.device, .dtype = request.settings.dtype, .regime = request.regime},
+            session)) {
     m_options.keeps_incorrect = request.keeps_incorrect;
   }
 

@@ -6,13 +6,13 @@
 #include <cmath>
 #include <map>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/model/screening.hpp"
-#include "gemmcast/report/sections.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "learn/family.hpp"
+#include "learn/screening.hpp"
 #include "networks.hpp"
 #include "records.hpp"
+#include "report/sections.hpp"
 
 namespace gemmcast::app {
 namespace {

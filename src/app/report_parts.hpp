@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "gemmcast/report/page.hpp"
+#include "report/page.hpp"
 #include "support.hpp"
 
 namespace gemmcast::app {

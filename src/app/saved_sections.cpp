@@ -1,9 +1,9 @@
 // A report's sections for the tables that gemmcast itself wrote.
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/report/sections.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "plans.hpp"
+#include "report/sections.hpp"
 #include "report_parts.hpp"
 
 namespace gemmcast::app {

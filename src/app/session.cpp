@@ -1,15 +1,15 @@
-#include "gemmcast/app/session.hpp"
+#include "gemmcast/session.hpp"
 
 #include <fmt/format.h>
 
 #include <cmath>
 #include <filesystem>
 
-#include "gemmcast/backends/local.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/model/model_file.hpp"
+#include "backends/local/local.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "ops/registry.hpp"
+#include "store/model_file.hpp"
 #include "support.hpp"
 
 namespace gemmcast {
@@ -20,8 +20,8 @@ Session::Session(SessionOptions options) : m_options(std::move(options)) {
   open();
 }
 
-Session::Session(Model model, SessionOptions options)
-    : m_options(std::move(options)), m_model(std::make_shared<const Model>(std::move(model))) {
+Session::Session(std::shared_ptr<const Model> model, SessionOptions options)
+    : m_options(std::move(options)), m_model(std::move(model)) {
   open();
 }
 
@@ -62,18 +62,34 @@ std::shared_ptr<const Device> Session::device(const std::string& name) {
   return match.device;
 }
 
-ReadOptions Session::read_options(const QuerySettings& settings) {
+std::vector<DeviceInfo> Session::devices(const DevicesRequest& request) {
+  std::vector<std::shared_ptr<const Device>> named;
+  for (const std::string& name : request.names) named.push_back(device(name));
+  std::vector<DeviceInfo> infos;
+  for (const auto& one : named.empty() ? m_catalogue.devices() : named) {
+    DeviceInfo& info = infos.emplace_back(DeviceInfo{one});
+    for (const Dtype dtype : kDtypes) {
+      if (one->peak_tflops(dtype) && has_measurements(model(), {{.dtype = dtype}, one}))
+        info.measured_dtypes.push_back(dtype);
+    }
+  }
+  return infos;
+}
+
+namespace app {
+
+ReadOptions read_options(const QuerySettings& settings, Session& session) {
   ReadOptions options{.dtype_was_given = settings.dtype.has_value(),
-                      .warn = m_options.listener.warn,
+                      .warn = session.options().listener.warn,
                       .regime_was_given = settings.regime.has_value(),
                       .operations = ops::operation_reader(settings.operation),
-                      .note = m_options.listener.note,
+                      .note = session.options().listener.note,
                       .power_limit_pct = settings.power_limit_pct};
   Query& query = options.defaults;
   Gemm& gemm = query.gemm;
   Kernel& kernel = query.kernel;
   if (settings.device) {
-    query.device = device(*settings.device);
+    query.device = session.device(*settings.device);
     gemm.dtype = usual_dtype(*query.device);
   }
   if (settings.kernel) {
@@ -99,25 +115,9 @@ ReadOptions Session::read_options(const QuerySettings& settings) {
   if (settings.power_limit_pct && query.device)
     query.power_limit_w = query.device->tdp_w * *settings.power_limit_pct / 100;
   query.sm_clock_mhz = settings.clock_mhz;
-  app::apply(settings.conditions, query);
+  apply(settings.conditions, query);
   return options;
 }
-
-std::vector<DeviceInfo> Session::devices(const DevicesRequest& request) {
-  std::vector<std::shared_ptr<const Device>> named;
-  for (const std::string& name : request.names) named.push_back(device(name));
-  std::vector<DeviceInfo> infos;
-  for (const auto& one : named.empty() ? m_catalogue.devices() : named) {
-    DeviceInfo& info = infos.emplace_back(DeviceInfo{one});
-    for (const Dtype dtype : kDtypes) {
-      if (one->peak_tflops(dtype) && has_measurements(model(), {{.dtype = dtype}, one}))
-        info.measured_dtypes.push_back(dtype);
-    }
-  }
-  return infos;
-}
-
-namespace app {
 
 void apply(const GemmConditions& conditions, Query& query) {
   if (conditions.weights) query.gemm.weights = conditions.weights;

@@ -3,10 +3,15 @@
 // What the commands share.
 
 #include "data/device_facts.hpp"
-#include "gemmcast/app/session.hpp"
-#include "gemmcast/importers/import.hpp"
+#include "data/measurement_file.hpp"
+#include "gemmcast/session.hpp"
+#include "importers/import.hpp"
+#include "learn/model.hpp"
 
 namespace gemmcast::app {
+
+/// What the settings stand for, with a query that lacks only a GEMM's sizes.
+ReadOptions read_options(const QuerySettings& settings, Session& session);
 
 void apply(const GemmConditions& conditions, Query& query);
 /// Throws InputError for a GEMM that none of our own kernels computes.

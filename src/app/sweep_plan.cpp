@@ -5,8 +5,12 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
+#include "measure/backend.hpp"
+#include "measure/plan.hpp"
+#include "measure/protocol.hpp"
+#include "measure/slurm.hpp"
 #include "support.hpp"
 
 namespace gemmcast::app {

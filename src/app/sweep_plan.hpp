@@ -1,6 +1,8 @@
 #pragma once
 
-#include "gemmcast/app/session.hpp"
+#include "gemmcast/session.hpp"
+#include "measure/backend.hpp"
+#include "measure/protocol.hpp"
 
 namespace gemmcast::app {
 

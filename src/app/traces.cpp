@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 #include "networks.hpp"
+#include "trace/analysis.hpp"
 
 namespace gemmcast {
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "gemmcast/app/session.hpp"
-#include "gemmcast/importers/import.hpp"
-#include "gemmcast/report/page.hpp"
+#include "gemmcast/session.hpp"
+#include "importers/import.hpp"
 #include "records.hpp"
+#include "report/page.hpp"
 
 namespace gemmcast::app {
 

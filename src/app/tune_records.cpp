@@ -1,4 +1,6 @@
+#include "ops/gemm/tiling.hpp"
 #include "records.hpp"
+#include "tune/candidates.hpp"
 
 namespace gemmcast::app {
 namespace {

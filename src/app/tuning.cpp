@@ -3,11 +3,15 @@
 #include <algorithm>
 #include <map>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/tune/emit.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
+#include "learn/screening.hpp"
 #include "support.hpp"
+#include "tune/advice.hpp"
 #include "tune/cutlass_collective.hpp"
+#include "tune/emit.hpp"
+#include "tune/power_settings.hpp"
+#include "tune/ranking.hpp"
 #include "unused.hpp"
 #include "verify.hpp"
 
@@ -188,14 +192,14 @@ bool ranks_unmeasured_collectives(const TuneResult& result) {
 
 TuneResult Session::tune(const TuneRequest& request) {
   check_combination(request);
-  ReadOptions options = read_options(request.settings);
+  ReadOptions options = app::read_options(request.settings, *this);
   options.operations = {.columns = options.operations.columns};
   tune::SpaceOptions space{families_of(request), request.is_wide, named_kernels(request.settings)};
   if (space.own.size() > 1) {
     // The first name gives the dtype and layout, but must not hold the others to its tile.
     QuerySettings unnamed = request.settings;
     unnamed.kernel.reset();
-    options.defaults.kernel = read_options(unnamed).defaults.kernel;
+    options.defaults.kernel = app::read_options(unnamed, *this).defaults.kernel;
   }
   TuneResult result{
       calls_of(request, *this, options, space.families == std::vector<std::string>{"tiled"})};

@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "gemmcast/app/session.hpp"
+#include "gemmcast/session.hpp"
 #include "learn/family.hpp"
 
 namespace gemmcast::app {

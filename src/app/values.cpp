@@ -7,7 +7,9 @@
 #include <cmath>
 #include <limits>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
+#include "measure/plan.hpp"
+#include "measure/slurm.hpp"
 #include "support.hpp"
 
 namespace gemmcast::app {

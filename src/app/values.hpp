@@ -4,8 +4,8 @@
 
 #include <concepts>
 
+#include "core/text.hpp"
 #include "form.hpp"
-#include "gemmcast/core/text.hpp"
 
 namespace gemmcast::app {
 

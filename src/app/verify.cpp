@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gemmcast/backends/local.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/measure/protocol.hpp"
+#include "backends/local/local.hpp"
+#include "gemmcast/error.hpp"
+#include "measure/protocol.hpp"
+#include "tune/candidates.hpp"
+#include "tune/ranking.hpp"
 
 namespace gemmcast::app {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gemmcast/app/session.hpp"
+#include "gemmcast/session.hpp"
 
 namespace gemmcast::app {
 

@@ -12,7 +12,7 @@ std::unique_ptr<app::Form> parse_command_line(const std::vector<std::string>& wo
 std::string completion_script(app::CompletionRequest::Shell shell);
 
 /// Serves until it is stopped, and first tells the address.
-using Server = std::function<void(const Session&, const ServeRequest&,
+using Server = std::function<void(const Session&, const app::ServeRequest&,
                                   const std::function<void(const std::string&)>& tell)>;
 
 /// The whole program. Gives its exit status.

@@ -4,7 +4,7 @@
 
 #include "app/support.hpp"
 #include "command_line.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
 
 namespace gemmcast::cli {
 

@@ -7,8 +7,10 @@
 #include <filesystem>
 #include <set>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
+#include "measure/soak.hpp"
+#include "measure/sweep.hpp"
 #include "terminal.hpp"
 #include "text.hpp"
 

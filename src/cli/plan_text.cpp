@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "app/plans.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
 #include "text.hpp"
 
 namespace gemmcast::cli {

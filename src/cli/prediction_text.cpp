@@ -3,9 +3,10 @@
 #include <array>
 #include <cmath>
 
+#include "core/text.hpp"
 #include "data/conditions.hpp"
-#include "gemmcast/core/text.hpp"
 #include "learn/family.hpp"
+#include "ops/gemm/occupancy.hpp"
 #include "text.hpp"
 
 namespace gemmcast::cli {

@@ -10,9 +10,9 @@
 #include "app/support.hpp"
 #include "command_line.hpp"
 #include "data/output_file.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/model/model_file.hpp"
+#include "gemmcast/error.hpp"
 #include "output.hpp"
+#include "store/model_file.hpp"
 #include "terminal.hpp"
 #include "text.hpp"
 
@@ -87,7 +87,7 @@ class Runner {
   }
 
   void operator()(const EvaluateRequest& request) {
-    const std::array tables = app::tables_of(m_session.evaluate(request).evaluation);
+    const std::array tables = app::tables_of(m_session.evaluate(request));
     if (request.part)
       return write_table(stdout, m_format, tables.at(static_cast<std::size_t>(*request.part)));
     Records scores = app::records_of(tables[0]);
@@ -175,7 +175,7 @@ class Runner {
               .add("bytes", cell_of(html.size()))});
   }
 
-  void operator()(const ServeRequest& request) {
+  void operator()(const app::ServeRequest& request) {
     m_serve(m_session, request, [&](const std::string& address) {
       is_for_a_person() ? print(address + "\n") : show({Record().add("url", address)});
       note("serving on this machine alone; Ctrl-C stops it");
@@ -218,8 +218,8 @@ class Runner {
     // A calibration holds all that its base does, with or without rows.
     std::error_code ignored;
     if (!std::filesystem::equivalent(m_form.options.model.value_or(""), *m_form.output, ignored))
-      app::check_keeps_rows(*m_form.output, result.trained.model);
-    save_model(result.trained.model, *m_form.output);
+      app::check_keeps_rows(*m_form.output, *result.model);
+    save_model(*result.model, *m_form.output);
     show(app::records_of(result, *m_form.output));
   }
 

@@ -8,7 +8,8 @@
 #include <utility>
 
 #include "app/support.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "measure/protocol.hpp"
 
 namespace gemmcast::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
 #include "text.hpp"
 
 namespace gemmcast::cli {

@@ -1,4 +1,4 @@
-#include "gemmcast/core/gemm.hpp"
+#include "gemmcast/gemm.hpp"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 #include <cmath>
 #include <utility>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "gemmcast/error.hpp"
+#include "text.hpp"
 
 namespace gemmcast {
 namespace {

@@ -1,11 +1,11 @@
-#include "gemmcast/core/query.hpp"
+#include "gemmcast/query.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast {
 namespace {

@@ -1,4 +1,4 @@
-#include "gemmcast/core/text.hpp"
+#include "text.hpp"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast {
 namespace {

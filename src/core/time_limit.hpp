@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast {
 

@@ -1,4 +1,4 @@
-#include "gemmcast/data/catalogue.hpp"
+#include "gemmcast/catalogue.hpp"
 
 #include <fmt/format.h>
 
@@ -7,12 +7,12 @@
 #include <filesystem>
 #include <mutex>
 
+#include "core/text.hpp"
 #include "device_facts.hpp"
+#include "device_file.hpp"
 #include "device_variants.hpp"
 #include "embedded.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/device_file.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast {
 namespace {
@@ -153,7 +153,7 @@ std::shared_ptr<const Device> Catalogue::add(DeviceFields fields) {
 
   const auto taken = m_by_key.find(key_of(device->name));
   if (taken != m_by_key.end() && key_of(taken->second.device->name) == taken->first) {
-    const std::shared_ptr<const Device> known = taken->second.device;
+    std::shared_ptr<const Device> known = taken->second.device;
     // A description that leaves these out, as older models' do, is still of the same board.
     const auto differs = [&](const Device& stated) {
       return (stated.fields.contains("usable_gib") && device->usable_gib != known->usable_gib) ||

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
 
 namespace gemmcast {
 

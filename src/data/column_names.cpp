@@ -1,12 +1,12 @@
-#include "gemmcast/data/column_names.hpp"
+#include "column_names.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "conditions.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "numbers.hpp"
 
 namespace gemmcast {

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "gemmcast/data/measurement_file.hpp"
+#include "measurement_file.hpp"
 
 namespace gemmcast {
 

@@ -2,7 +2,7 @@
 
 // What follows from a device's figures. Nothing follows from its name.
 
-#include "gemmcast/core/device.hpp"
+#include "gemmcast/device.hpp"
 
 namespace gemmcast {
 

@@ -1,4 +1,4 @@
-#include "gemmcast/data/device_file.hpp"
+#include "device_file.hpp"
 
 #include <fmt/format.h>
 
@@ -7,13 +7,13 @@
 #include <cmath>
 
 #include "cells.hpp"
+#include "core/text.hpp"
 #include "device_facts.hpp"
 #include "embedded.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/table_reader.hpp"
-#include "gemmcast/data/text_source.hpp"
+#include "gemmcast/error.hpp"
 #include "json.hpp"
+#include "table_reader.hpp"
+#include "text_source.hpp"
 
 namespace gemmcast {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "gemmcast/core/device.hpp"
+#include "gemmcast/device.hpp"
 
 namespace gemmcast {
 

@@ -5,9 +5,9 @@
 #include <array>
 #include <cmath>
 
+#include "core/text.hpp"
 #include "device_facts.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast {
 namespace {

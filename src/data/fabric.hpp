@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "gemmcast/data/links.hpp"
+#include "links.hpp"
 
 namespace gemmcast {
 

@@ -1,13 +1,13 @@
-#include "gemmcast/data/gpu_listing.hpp"
+#include "gpu_listing.hpp"
 
 #include <fmt/format.h>
 
 #include <cmath>
 
+#include "core/text.hpp"
 #include "device_facts.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/query.hpp"
-#include "gemmcast/core/text.hpp"
+#include "gemmcast/error.hpp"
+#include "gemmcast/query.hpp"
 
 namespace gemmcast {
 namespace {

@@ -11,8 +11,8 @@
 #include <unordered_map>
 
 #include "cells.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/data/json_value.hpp"
+#include "gemmcast/error.hpp"
+#include "json_value.hpp"
 
 namespace gemmcast {
 namespace {

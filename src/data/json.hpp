@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "gemmcast/core/device.hpp"
-#include "gemmcast/data/table_writer.hpp"
+#include "gemmcast/device.hpp"
+#include "table_writer.hpp"
 
 namespace gemmcast {
 

@@ -1,12 +1,12 @@
-#include "gemmcast/data/kernel_names.hpp"
+#include "kernel_names.hpp"
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <limits>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast {
 namespace {

@@ -1,6 +1,6 @@
-#include "gemmcast/data/links.hpp"
+#include "links.hpp"
 
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
 
 namespace gemmcast {
 

@@ -1,4 +1,4 @@
-#include "gemmcast/data/measurement_file.hpp"
+#include "measurement_file.hpp"
 
 #include <fmt/format.h>
 
@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "conditions.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/device_file.hpp"
-#include "gemmcast/data/text_source.hpp"
+#include "core/text.hpp"
+#include "device_file.hpp"
+#include "gemmcast/error.hpp"
+#include "text_source.hpp"
 
 namespace gemmcast {
 namespace {

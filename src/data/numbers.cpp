@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
 
 namespace gemmcast {
 namespace {

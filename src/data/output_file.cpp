@@ -10,8 +10,8 @@
 #include <filesystem>
 #include <utility>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast {
 namespace {

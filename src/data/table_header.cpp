@@ -5,12 +5,12 @@
 #include <set>
 
 #include "cells.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/data/json_value.hpp"
-#include "gemmcast/data/table_reader.hpp"
-#include "gemmcast/data/text_source.hpp"
+#include "gemmcast/error.hpp"
 #include "json.hpp"
+#include "json_value.hpp"
 #include "numbers.hpp"
+#include "table_reader.hpp"
+#include "text_source.hpp"
 
 namespace gemmcast {
 

@@ -1,4 +1,4 @@
-#include "gemmcast/data/table_reader.hpp"
+#include "table_reader.hpp"
 
 #include <fmt/format.h>
 
@@ -9,11 +9,11 @@
 #include <utility>
 
 #include "cells.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/gemm.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/text_source.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
+#include "gemmcast/gemm.hpp"
 #include "numbers.hpp"
+#include "text_source.hpp"
 
 namespace gemmcast {
 namespace {

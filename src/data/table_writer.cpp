@@ -1,4 +1,4 @@
-#include "gemmcast/data/table_writer.hpp"
+#include "table_writer.hpp"
 
 #include <fmt/compile.h>
 #include <fmt/format.h>
@@ -10,8 +10,8 @@
 #include <cstring>
 
 #include "cells.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "json.hpp"
 
 namespace gemmcast {

@@ -1,4 +1,4 @@
-#include "gemmcast/data/text_source.hpp"
+#include "text_source.hpp"
 
 #include <fmt/format.h>
 #include <iconv.h>
@@ -12,8 +12,8 @@
 #include <filesystem>
 #include <utility>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast {
 namespace {

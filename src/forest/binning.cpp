@@ -5,8 +5,8 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "gemmcast/forest/parallel.hpp"
-#include "gemmcast/forest/random.hpp"
+#include "parallel.hpp"
+#include "random.hpp"
 
 namespace gemmcast::forest {
 namespace {

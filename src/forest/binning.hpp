@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "gemmcast/forest/matrix.hpp"
+#include "matrix.hpp"
 
 namespace gemmcast::forest {
 

@@ -6,9 +6,9 @@
 #include <stdexcept>
 
 #include "binning.hpp"
-#include "gemmcast/forest/boosted_trees.hpp"
-#include "gemmcast/forest/random.hpp"
+#include "boosted_trees.hpp"
 #include "oblivious_grower.hpp"
+#include "random.hpp"
 
 namespace gemmcast::forest {
 namespace {

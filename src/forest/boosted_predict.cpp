@@ -5,10 +5,10 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "gemmcast/forest/boosted_trees.hpp"
+#include "boosted_trees.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "boosted_predict.cpp"
+#define HWY_TARGET_INCLUDE "forest/boosted_predict.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

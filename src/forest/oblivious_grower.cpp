@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "gemmcast/forest/parallel.hpp"
+#include "parallel.hpp"
 
 namespace gemmcast::forest {
 namespace {

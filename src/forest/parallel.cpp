@@ -1,4 +1,4 @@
-#include "gemmcast/forest/parallel.hpp"
+#include "parallel.hpp"
 
 #ifdef __linux__
 #include <sched.h>

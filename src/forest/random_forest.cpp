@@ -1,4 +1,4 @@
-#include "gemmcast/forest/random_forest.hpp"
+#include "random_forest.hpp"
 
 #include <algorithm>
 #include <array>
@@ -8,8 +8,8 @@
 #include <stdexcept>
 
 #include "binning.hpp"
-#include "gemmcast/forest/parallel.hpp"
-#include "gemmcast/forest/random.hpp"
+#include "parallel.hpp"
+#include "random.hpp"
 
 namespace gemmcast::forest {
 namespace {

@@ -10,9 +10,9 @@
 #include "app/support.hpp"
 #include "app/values.hpp"
 #include "core/time_limit.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/data/json_value.hpp"
-#include "gemmcast/report/sections.hpp"
+#include "data/json_value.hpp"
+#include "gemmcast/error.hpp"
+#include "report/sections.hpp"
 
 namespace gemmcast::http {
 namespace {

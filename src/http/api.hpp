@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "gemmcast/app/session.hpp"
+#include "gemmcast/session.hpp"
 
 namespace gemmcast::http {
 

@@ -7,9 +7,9 @@
 
 #include "api.hpp"
 #include "connections.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/report/page.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
+#include "report/page.hpp"
 
 namespace gemmcast::http {
 namespace {
@@ -63,7 +63,7 @@ httplib::Server::HandlerResponse screen_request(const httplib::Request& request,
 
 }  // namespace
 
-void serve(const Session& session, const ServeRequest& asked,
+void serve(const Session& session, const app::ServeRequest& asked,
            const std::function<void(const std::string&)>& tell) {
   if (asked.port > 65535) throw InputError("--port must be from 0 to 65535");
   const std::string page = report::explorer_html();

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "data/kernel_names.hpp"
 #include "gemm_rows.hpp"
-#include "gemmcast/data/kernel_names.hpp"
 
 namespace gemmcast::importers {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "gemmcast/data/device_file.hpp"
-#include "gemmcast/data/gpu_listing.hpp"
+#include "data/device_file.hpp"
+#include "data/gpu_listing.hpp"
 #include "reading.hpp"
 
 namespace gemmcast::importers {

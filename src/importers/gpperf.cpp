@@ -1,7 +1,7 @@
 // The files of the paper's own code, GPPerf.
 
+#include "data/kernel_names.hpp"
 #include "gemm_rows.hpp"
-#include "gemmcast/data/kernel_names.hpp"
 
 namespace gemmcast::importers {
 namespace {

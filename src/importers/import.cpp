@@ -1,14 +1,14 @@
-#include "gemmcast/importers/import.hpp"
+#include "import.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 
-#include "gemmcast/data/column_names.hpp"
-#include "gemmcast/data/device_file.hpp"
-#include "gemmcast/data/json_value.hpp"
-#include "gemmcast/data/table_reader.hpp"
+#include "data/column_names.hpp"
+#include "data/device_file.hpp"
+#include "data/json_value.hpp"
+#include "data/table_reader.hpp"
 #include "reading.hpp"
 
 namespace gemmcast::importers {

@@ -5,10 +5,10 @@
 #include <map>
 #include <span>
 
+#include "core/text.hpp"
 #include "data/numbers.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/importers/import.hpp"
+#include "gemmcast/error.hpp"
+#include "import.hpp"
 
 namespace gemmcast::importers {
 

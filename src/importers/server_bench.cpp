@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "gemmcast/data/json_value.hpp"
+#include "data/json_value.hpp"
 #include "reading.hpp"
 
 namespace gemmcast::importers {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "gemmcast/data/links.hpp"
+#include "data/links.hpp"
 #include "reading.hpp"
 
 namespace gemmcast::importers {

@@ -7,9 +7,9 @@
 #include <unordered_map>
 
 #include "constant_priors.hpp"
-#include "gemmcast/forest/parallel.hpp"
-#include "gemmcast/forest/random.hpp"
-#include "gemmcast/model/predictor.hpp"
+#include "forest/parallel.hpp"
+#include "forest/random.hpp"
+#include "gemmcast/predictor.hpp"
 #include "levenberg_marquardt.hpp"
 #include "scopes.hpp"
 #include "statistics.hpp"
@@ -18,7 +18,7 @@ namespace gemmcast::learn {
 namespace {
 
 // Those that a family lacks have no spread, and stay at 0.
-constexpr int kCount = static_cast<int>(physics::kConstantCount);
+constexpr int kCount = static_cast<int>(kMostConstants);
 using Vector = Eigen::Matrix<double, kCount, 1>;
 /// A column for each scope: its offsets, in units of their prior spread.
 using Unknowns = Eigen::Matrix<double, kCount, Eigen::Dynamic>;
@@ -43,7 +43,7 @@ struct Series {
   std::vector<Query> queries;
   /// Logs of the times and then of the known powers, less what the model's layers add.
   Eigen::VectorXd observed;
-  physics::ConstantOffsets base{};
+  ConstantOffsets base{};
   std::vector<Eigen::Index> scopes;
   /// The narrowest of them.
   Eigen::Index own_scope = 0;
@@ -59,7 +59,7 @@ struct Series {
   }
 
   [[nodiscard]] Eigen::VectorXd residuals(const Vector& shift) const {
-    physics::ConstantOffsets offsets = base;
+    ConstantOffsets offsets = base;
     Eigen::Map<Vector>(offsets.data()) += shift;
     const Query& like = rows.front()->query;
     const auto estimator = family_of(like).physics(like, offsets);

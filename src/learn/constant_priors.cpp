@@ -3,7 +3,7 @@
 namespace gemmcast::learn {
 namespace {
 
-using Kind = physics::ConstantKind;
+using Kind = ConstantKind;
 
 /// How far each kind of constant may move in a scope, against its own log_spread.
 /// By ConstantKind: timing method, kernel, memory, power, scaling law, habit, timer.
@@ -110,8 +110,8 @@ bool may_inform(Scope scope, const Query& query, bool device_only) {
          (family_of(query).traits(query).is_library || !is_shared_between_families);
 }
 
-physics::ConstantOffsets prior_spreads(Scope scope, const Measurement& row, bool device_only) {
-  physics::ConstantOffsets spreads{};
+ConstantOffsets prior_spreads(Scope scope, const Measurement& row, bool device_only) {
+  ConstantOffsets spreads{};
   const std::vector<Constant>& constants = family_of(row.query).constants();
   for (std::size_t index = 0; index < constants.size(); ++index) {
     const Constant& info = constants[index];

@@ -11,6 +11,6 @@ bool is_lab_scope(Scope scope);
 bool may_inform(Scope scope, const Query& query, bool device_only);
 
 /// By constant: the standard deviation of the scope's offset before any row is seen.
-physics::ConstantOffsets prior_spreads(Scope scope, const Measurement& row, bool device_only);
+ConstantOffsets prior_spreads(Scope scope, const Measurement& row, bool device_only);
 
 }  // namespace gemmcast::learn

@@ -1,4 +1,4 @@
-#include "gemmcast/model/envelope.hpp"
+#include "envelope.hpp"
 
 #include <algorithm>
 #include <cmath>

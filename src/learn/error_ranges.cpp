@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gemmcast/forest/random.hpp"
-#include "gemmcast/model/predictor.hpp"
-#include "gemmcast/model/screening.hpp"
+#include "forest/random.hpp"
+#include "gemmcast/predictor.hpp"
 #include "scopes.hpp"
+#include "screening.hpp"
 #include "statistics.hpp"
 #include "trust.hpp"
 

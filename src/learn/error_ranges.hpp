@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "gemmcast/model/model.hpp"
+#include "model.hpp"
 
 namespace gemmcast::learn {
 

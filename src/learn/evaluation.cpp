@@ -1,4 +1,4 @@
-#include "gemmcast/model/evaluation.hpp"
+#include "evaluation.hpp"
 
 #include <fmt/format.h>
 
@@ -8,8 +8,8 @@
 #include <set>
 
 #include "family.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/forest/random.hpp"
+#include "forest/random.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast {
 namespace {
@@ -38,18 +38,29 @@ std::optional<double> mean_of_known(const std::vector<Score>& scores, auto Score
   return count > 0 ? std::optional(sum / count) : std::nullopt;
 }
 
-Score averaged(const std::vector<Score>& repeats) {
-  Score average = repeats.front();
-  for (const auto member : {&Score::r2, &Score::coverage_pct})
-    average.*member = mean_of_known(repeats, member);
-  for (const auto member :
-       {&Score::mean_error_pct, &Score::median_error_pct, &Score::p90_error_pct}) {
-    average.*member = mean_of_known(repeats, member).value();
-  }
-  return average;
-}
-
 }  // namespace
+
+std::vector<Score> averaged(const std::vector<std::vector<Score>>& repeats) {
+  std::vector<Score> all;
+  for (const std::vector<Score>& scores : repeats) {
+    for (const Score& one : scores) {
+      const auto is_alike = [&](const Score& other) {
+        return other.target == one.target && other.device == one.device;
+      };
+      if (std::ranges::any_of(all, is_alike)) continue;
+      std::vector<Score> alike;
+      for (const std::vector<Score>& repeat : repeats)
+        std::ranges::copy_if(repeat, std::back_inserter(alike), is_alike);
+      Score& average = all.emplace_back(one);
+      for (const auto member : {&Score::r2, &Score::coverage_pct})
+        average.*member = mean_of_known(alike, member);
+      for (const auto member :
+           {&Score::mean_error_pct, &Score::median_error_pct, &Score::p90_error_pct})
+        average.*member = mean_of_known(alike, member).value();
+    }
+  }
+  return all;
+}
 
 std::vector<Fold> make_folds(const Rows& rows, Split split, std::uint64_t seed) {
   std::map<GroupKey, std::size_t> fold_of_group;
@@ -94,8 +105,7 @@ std::size_t count_twins(const Fold& fold) {
 
 Evaluation cross_validate(const Rows& rows, const EvaluationOptions& options) {
   Evaluation evaluation;
-  // The empty name sorts the total before the devices.
-  std::map<std::pair<Target, std::string>, std::vector<Score>> repeats;
+  std::vector<std::vector<Score>> repeats;
   for (std::size_t repeat = 0; repeat < options.repeats; ++repeat) {
     TrainOptions training = options.training;
     training.seed += repeat;
@@ -114,11 +124,10 @@ Evaluation cross_validate(const Rows& rows, const EvaluationOptions& options) {
         evaluation.twins += count_twins(folds[fold]);
       if (repeat == 0 && fold == 0) evaluation.model = std::move(model);
     }
-    for (const Score& one : score_by_device(outcomes))
-      repeats[{one.target, one.device == kAllDevices ? "" : one.device}].push_back(one);
+    repeats.push_back(score_by_device(outcomes));
     if (repeat == 0) evaluation.outcomes = std::move(outcomes);
   }
-  for (const auto& [key, scores] : repeats) evaluation.scores.push_back(averaged(scores));
+  evaluation.scores = averaged(repeats);
   return evaluation;
 }
 

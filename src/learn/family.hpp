@@ -7,9 +7,8 @@
 #include <memory>
 #include <span>
 
-#include "gemmcast/data/table_writer.hpp"
-#include "gemmcast/model/model.hpp"
-#include "gemmcast/physics/estimator.hpp"
+#include "data/table_writer.hpp"
+#include "model.hpp"
 
 namespace gemmcast {
 namespace learn {
@@ -18,7 +17,7 @@ class Corrector;
 
 struct Constant {
   std::string_view name;
-  physics::ConstantKind kind;
+  ConstantKind kind;
   /// How unsure its starting value is, as a natural logarithm.
   double log_spread;
   /// Where it places an edge that is too sharp for a gradient to find from afar: how far above its
@@ -113,8 +112,8 @@ class Family {
   [[nodiscard]] virtual const std::vector<Constant>& constants() const = 0;
   [[nodiscard]] virtual std::span<const std::string_view> features() const = 0;
   /// With its constants moved this far from their starting values.
-  [[nodiscard]] virtual std::unique_ptr<Physics> physics(
-      const Query& like, const physics::ConstantOffsets& offsets) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Physics> physics(const Query& like,
+                                                         const ConstantOffsets& offsets) const = 0;
   /// A time that the device cannot beat.
   [[nodiscard]] virtual double least_ms(const Query& query) const = 0;
   /// Arithmetic operations; 0 where there are none to count.
@@ -141,7 +140,7 @@ class Family {
   [[nodiscard]] virtual Sizes sizes(const Query& query) const = 0;
 
   /// How much less sure than usual its starting values of this kind are.
-  [[nodiscard]] virtual double prior_widening(physics::ConstantKind /*kind*/) const { return 1; }
+  [[nodiscard]] virtual double prior_widening(ConstantKind /*kind*/) const { return 1; }
   /// How far off an answer from the specification may be, as a natural logarithm, if not as usual.
   [[nodiscard]] virtual std::optional<double> specification_log_error() const { return {}; }
   /// Otherwise power is known only where it was measured.

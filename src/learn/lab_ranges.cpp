@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gemmcast/model/predictor.hpp"
+#include "gemmcast/predictor.hpp"
 #include "scopes.hpp"
 #include "statistics.hpp"
 #include "trust.hpp"

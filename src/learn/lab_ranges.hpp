@@ -6,7 +6,7 @@
 #include <map>
 #include <optional>
 
-#include "gemmcast/model/model.hpp"
+#include "model.hpp"
 
 namespace gemmcast::learn {
 

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "gemmcast/model/training.hpp"
+#include "training.hpp"
 
 namespace gemmcast::learn {
 

@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "corrector.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/forest/parallel.hpp"
-#include "gemmcast/forest/random.hpp"
+#include "forest/parallel.hpp"
+#include "forest/random.hpp"
+#include "gemmcast/error.hpp"
 #include "labs.hpp"
 #include "scopes.hpp"
 #include "tile_sweeps.hpp"

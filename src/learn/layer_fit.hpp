@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "gemmcast/model/model.hpp"
+#include "model.hpp"
 
 namespace gemmcast::learn {
 

@@ -1,9 +1,9 @@
-#include "gemmcast/model/model.hpp"
+#include "model.hpp"
 
 #include <algorithm>
 
 #include "family.hpp"
-#include "gemmcast/model/paper.hpp"
+#include "ops/gemm/paper.hpp"
 
 namespace gemmcast {
 

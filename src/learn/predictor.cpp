@@ -1,4 +1,4 @@
-#include "gemmcast/model/predictor.hpp"
+#include "gemmcast/predictor.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -6,8 +6,8 @@
 
 #include "corrector.hpp"
 #include "data/device_facts.hpp"
-#include "gemmcast/data/catalogue.hpp"
-#include "gemmcast/model/paper.hpp"
+#include "gemmcast/catalogue.hpp"
+#include "ops/gemm/paper.hpp"
 #include "scopes.hpp"
 #include "statistics.hpp"
 #include "store/built_in.hpp"

@@ -127,8 +127,8 @@ std::vector<std::vector<std::size_t>> group_by_context(const Rows& rows) {
   return groups;
 }
 
-physics::ConstantOffsets offsets_for(const Model& model, const Query& query) {
-  physics::ConstantOffsets total{};
+ConstantOffsets offsets_for(const Model& model, const Query& query) {
+  ConstantOffsets total{};
   for (const Scope scope : kConstantScopes) {
     const auto found = model.offsets.find(scope_key(scope, query));
     if (found == model.offsets.end()) continue;

@@ -100,7 +100,7 @@ std::string context_key(const Query& query);
 /// Indices into `rows`, in groups with the same context, in order of first appearance.
 std::vector<std::vector<std::size_t>> group_by_context(const Rows& rows);
 
-physics::ConstantOffsets offsets_for(const Model& model, const Query& query);
+ConstantOffsets offsets_for(const Model& model, const Query& query);
 std::unique_ptr<Physics> physics_for(const Model& model, const Query& like);
 
 /// Each family's rows, for those that have any.

@@ -1,10 +1,10 @@
-#include "gemmcast/model/scoring.hpp"
+#include "scoring.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "gemmcast/model/predictor.hpp"
-#include "gemmcast/model/screening.hpp"
+#include "gemmcast/predictor.hpp"
+#include "screening.hpp"
 #include "statistics.hpp"
 
 namespace gemmcast {
@@ -22,6 +22,41 @@ std::optional<bool> is_covered(const Outcome& outcome, Target target, double mea
   return interval->contains(target == Target::throughput ? outcome.row->runtime_ms : measured);
 }
 
+std::vector<Trial> trials_of(std::span<const Outcome> outcomes, Target target) {
+  const bool needs_power = target == Target::power || target == Target::energy;
+  std::vector<Trial> trials;
+  for (const Outcome& outcome : outcomes) {
+    const auto measured = measured_value(*outcome.row, target);
+    const auto predicted = predicted_value(outcome.prediction, target);
+    if (measured && predicted && (!needs_power || has_sound_power(*outcome.row)))
+      trials.push_back({outcome.row->query.device->name, *measured, *predicted,
+                        is_covered(outcome, target, *measured)});
+  }
+  return trials;
+}
+
+Score score_of(std::string_view target, std::string_view device, const std::vector<Trial>& trials) {
+  const auto count = static_cast<double>(trials.size());
+  std::vector<double> errors_pct, hits_pct;
+  double centre = 0, squared_error = 0, squared_spread = 0;
+  for (const Trial& trial : trials) centre += trial.measured / count;
+  for (const auto& [name, measured, predicted, is_hit] : trials) {
+    errors_pct.push_back(100 * std::abs(predicted / measured - 1));
+    squared_error += (predicted - measured) * (predicted - measured);
+    squared_spread += (measured - centre) * (measured - centre);
+    if (is_hit) hits_pct.push_back(*is_hit ? 100 : 0);
+  }
+  const bool varies = squared_spread > 1e-20 * centre * centre * count;
+  return {.target = std::string(target),
+          .device = std::string(device),
+          .rows = trials.size(),
+          .r2 = varies ? std::optional(1 - squared_error / squared_spread) : std::nullopt,
+          .mean_error_pct = mean(errors_pct),
+          .median_error_pct = quantile(errors_pct, 0.5),
+          .p90_error_pct = quantile(errors_pct, 0.9),
+          .coverage_pct = hits_pct.empty() ? std::nullopt : std::optional(mean(hits_pct))};
+}
+
 }  // namespace
 
 std::vector<Outcome> outcomes_of(const Model& model, const Rows& rows) {
@@ -33,52 +68,25 @@ std::vector<Outcome> outcomes_of(const Model& model, const Rows& rows) {
   return outcomes;
 }
 
-std::optional<Score> score(std::span<const Outcome> outcomes, Target target) {
-  const bool needs_power = target == Target::power || target == Target::energy;
-  std::vector<double> measured_values;
-  std::vector<double> errors_pct;
-  std::vector<double> hits_pct;
-  double squared_error = 0;
-  for (const Outcome& outcome : outcomes) {
-    const auto measured = measured_value(*outcome.row, target);
-    const auto predicted = predicted_value(outcome.prediction, target);
-    if (!measured || !predicted || (needs_power && !has_sound_power(*outcome.row))) continue;
-    measured_values.push_back(*measured);
-    errors_pct.push_back(100 * std::abs(*predicted / *measured - 1));
-    squared_error += (*predicted - *measured) * (*predicted - *measured);
-    if (const auto hit = is_covered(outcome, target, *measured)) hits_pct.push_back(*hit ? 100 : 0);
-  }
-  if (errors_pct.empty()) return std::nullopt;
+void add_scores(std::string_view target, const std::vector<Trial>& trials,
+                std::vector<Score>& scores) {
+  if (trials.empty()) return;
+  scores.push_back(score_of(target, kAllDevices, trials));
+  std::map<std::string_view, std::vector<Trial>> by_device;
+  for (const Trial& trial : trials) by_device[trial.device].push_back(trial);
+  for (const auto& [device, own] : by_device) scores.push_back(score_of(target, device, own));
+}
 
-  const double centre = mean(measured_values);
-  double squared_spread = 0;
-  for (const double value : measured_values) squared_spread += (value - centre) * (value - centre);
-  const bool varies =
-      squared_spread > 1e-20 * centre * centre * static_cast<double>(errors_pct.size());
-  return Score{.target = target,
-               .device = std::string(kAllDevices),
-               .rows = errors_pct.size(),
-               .r2 = varies ? std::optional(1 - squared_error / squared_spread) : std::nullopt,
-               .mean_error_pct = mean(errors_pct),
-               .median_error_pct = quantile(errors_pct, 0.5),
-               .p90_error_pct = quantile(errors_pct, 0.9),
-               .coverage_pct = hits_pct.empty() ? std::nullopt : std::optional(mean(hits_pct))};
+std::optional<Score> score(std::span<const Outcome> outcomes, Target target) {
+  const std::vector<Trial> trials = trials_of(outcomes, target);
+  if (trials.empty()) return std::nullopt;
+  return score_of(to_string(target), kAllDevices, trials);
 }
 
 std::vector<Score> score_by_device(std::span<const Outcome> outcomes) {
-  std::map<std::string, std::vector<Outcome>> by_device;
-  for (const Outcome& outcome : outcomes)
-    by_device[outcome.row->query.device->name].push_back(outcome);
   std::vector<Score> scores;
-  for (const Target target : kTargets) {
-    if (auto overall = score(outcomes, target)) scores.push_back(std::move(*overall));
-    for (const auto& [device, own] : by_device) {
-      if (auto one = score(own, target)) {
-        one->device = device;
-        scores.push_back(std::move(*one));
-      }
-    }
-  }
+  for (const Target target : kTargets)
+    add_scores(to_string(target), trials_of(outcomes, target), scores);
   return scores;
 }
 

@@ -1,4 +1,4 @@
-#include "gemmcast/model/screening.hpp"
+#include "screening.hpp"
 
 #include <fmt/format.h>
 
@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "family.hpp"
+#include "gemmcast/error.hpp"
 #include "labs.hpp"
 #include "statistics.hpp"
 
@@ -19,41 +20,29 @@ constexpr double kMostOverPeak = 1.2;
 // Two runs of one kernel rarely differ by a tenth.
 constexpr double kMostDisagreement = 1.25;
 
-class Findings {
- public:
-  void note(Problem problem, const Measurement& row) {
-    Finding& finding = m_by_problem[problem];
-    finding.problem = problem;
-    if (++finding.rows <= 3) finding.examples.push_back(row.location());
-  }
-
-  [[nodiscard]] std::vector<Finding> list() const {
-    std::vector<Finding> findings;
-    for (const auto& [problem, finding] : m_by_problem) findings.push_back(finding);
-    return findings;
-  }
-
- private:
-  std::map<Problem, Finding> m_by_problem;
-};
+using Problem = std::string_view;
 
 std::optional<Problem> runtime_problem(const Measurement& row) {
   // Judged as a burst: a run that is labelled cold may still have found its operands in L2.
   Query warm = row.query;
   warm.regime = Regime::burst;
-  if (row.runtime_ms * kMostOverPeak < family_of(warm).least_ms(warm)) return Problem::above_peak;
-  if (row.contended) return Problem::contended;
+  if (row.runtime_ms * kMostOverPeak < family_of(warm).least_ms(warm))
+    return "above the device's peak rate or bandwidth; left out (check the units, dtype and "
+           "device)";
+  if (row.contended) return "contended (x_clean is 0: another job shared the device); left out";
   // A first launch costs about 5 ms, which only a kernel that needs several itself can carry.
-  if (row.has_first_launch && family_of(warm).least_ms(warm) < 3) return Problem::first_launch;
+  if (row.has_first_launch && family_of(warm).least_ms(warm) < 3)
+    return "too short for timings that include a first launch; left out";
   return std::nullopt;
 }
 
 std::optional<Problem> power_problem(const Measurement& row) {
   if (!row.power_w) return std::nullopt;
-  if (row.has_lagging_power && row.runtime_ms < 0.1) return Problem::lagging_power;
+  if (row.has_lagging_power && row.runtime_ms < 0.1)
+    return "too short for the source's one-second power average; the time alone is used";
   const Device& device = *row.query.device;
   if (*row.power_w > 1.25 * device.max_power_limit_w || *row.power_w < 0.3 * device.idle_w)
-    return Problem::impossible_power;
+    return "with a power that the device cannot draw; the time alone is used";
   return std::nullopt;
 }
 
@@ -63,7 +52,7 @@ Measurement merge(const Rows& duplicates, Findings& findings) {
   for (const Measurement* row : duplicates) {
     runtimes_ms.push_back(row->runtime_ms);
     if (const auto problem = power_problem(*row)) {
-      findings.note(*problem, *row);
+      findings.note(*problem, row->location());
     } else if (row->power_w) {
       powers_w.push_back(*row->power_w);
     }
@@ -78,25 +67,35 @@ Measurement merge(const Rows& duplicates, Findings& findings) {
   for (const Measurement* row : duplicates) {
     const double ratio = row->runtime_ms / merged.runtime_ms;
     if (std::max(ratio, 1 / ratio) > kMostDisagreement)
-      findings.note(Problem::duplicates_disagree, *row);
+      findings.note(
+          "among duplicates that disagree by over 25%, perhaps contended; the median is used",
+          row->location());
   }
   return merged;
 }
 
 }  // namespace
 
-std::string describe(const Finding& finding) {
-  static constexpr std::array<std::string_view, 6> kSentences{
-      "above the device's peak rate or bandwidth; left out (check the units, dtype and device)",
-      "contended (x_clean is 0: another job shared the device); left out",
-      "among duplicates that disagree by over 25%, perhaps contended; the median is used",
-      "too short for timings that include a first launch; left out",
-      "with a power that the device cannot draw; the time alone is used",
-      "too short for the source's one-second power average; the time alone is used"};
-  return fmt::format("{} row{} {}: {}{}", finding.rows, finding.rows == 1 ? "" : "s",
-                     kSentences[static_cast<std::size_t>(finding.problem)],
-                     fmt::join(finding.examples, ", "),
-                     finding.rows > finding.examples.size() ? ", ..." : "");
+void Findings::note(std::string_view problem, const std::string& location) {
+  auto& [count, examples] = m_rows[std::string(problem)];
+  if (++count <= 3) examples.push_back(location);
+}
+
+std::vector<Finding> Findings::list() const {
+  std::vector<Finding> findings;
+  for (const auto& [problem, rows] : m_rows) {
+    const auto& [count, examples] = rows;
+    findings.push_back(
+        {count, fmt::format("{} row{} {}: {}{}", count, count == 1 ? "" : "s", problem,
+                            fmt::join(examples, ", "), count > examples.size() ? ", ..." : "")});
+  }
+  return findings;
+}
+
+void Findings::refuse(const std::vector<Finding>& findings) {
+  std::string message = "there are no usable rows to learn from";
+  for (const Finding& finding : findings) message += "; " + finding.sentence;
+  throw InputError(message);
 }
 
 bool has_sound_power(const Measurement& row) { return row.power_w && !power_problem(row); }
@@ -112,7 +111,7 @@ Screened learn::screen_by_lab(const Rows& rows, std::span<const std::uint32_t> l
   for (std::size_t index = 0; index < rows.size(); ++index) {
     const Measurement* row = rows[index];
     if (const auto problem = runtime_problem(*row)) {
-      findings.note(*problem, *row);
+      findings.note(*problem, row->location());
       continue;
     }
     const std::size_t group =

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <vector>
 
-#include "gemmcast/core/prediction.hpp"
+#include "gemmcast/prediction.hpp"
 
 namespace gemmcast::learn {
 

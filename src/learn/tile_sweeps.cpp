@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "gemmcast/model/screening.hpp"
 #include "scopes.hpp"
+#include "screening.hpp"
 
 namespace gemmcast::learn {
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "gemmcast/model/model.hpp"
+#include "model.hpp"
 
 namespace gemmcast::learn {
 

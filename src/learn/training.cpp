@@ -1,4 +1,4 @@
-#include "gemmcast/model/training.hpp"
+#include "training.hpp"
 
 #include <fmt/format.h>
 
@@ -8,14 +8,14 @@
 
 #include "constant_fit.hpp"
 #include "error_ranges.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/data/catalogue.hpp"
-#include "gemmcast/forest/random.hpp"
-#include "gemmcast/model/paper.hpp"
-#include "gemmcast/model/predictor.hpp"
+#include "forest/random.hpp"
+#include "gemmcast/catalogue.hpp"
+#include "gemmcast/error.hpp"
+#include "gemmcast/predictor.hpp"
 #include "lab_ranges.hpp"
 #include "labs.hpp"
 #include "layer_fit.hpp"
+#include "ops/gemm/paper.hpp"
 #include "scopes.hpp"
 #include "statistics.hpp"
 #include "store/built_in.hpp"
@@ -155,11 +155,7 @@ void try_unmeasured_cases(const Rows& rows, const TrainOptions& options, HeldOut
 Trained learn_from(const Model* base, const Rows& given, const TrainOptions& options) {
   for (const Measurement* row : given) validate(row->query);
   Screened screened = base != nullptr ? screen(given) : screen_by_lab(given, number_labs(given));
-  if (screened.rows.empty()) {
-    std::string message = "there are no usable rows to learn from";
-    for (const Finding& finding : screened.findings) message += "; " + describe(finding);
-    throw InputError(message);
-  }
+  if (screened.rows.empty()) Findings::refuse(screened.findings);
   const Rows rows = all_of(screened.rows);
   options.progress(fmt::format("fitting {} distinct rows", rows.size()));
   Trained trained{fit(base, rows, options, Effort::full), std::move(screened.findings),

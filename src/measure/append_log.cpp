@@ -1,4 +1,4 @@
-#include "gemmcast/measure/append_log.hpp"
+#include "append_log.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -10,10 +10,10 @@
 #include <cstring>
 #include <filesystem>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/table_reader.hpp"
-#include "gemmcast/data/text_source.hpp"
+#include "core/text.hpp"
+#include "data/table_reader.hpp"
+#include "data/text_source.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::measure {
 namespace {

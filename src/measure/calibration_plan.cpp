@@ -6,8 +6,8 @@
 #include <random>
 #include <unordered_set>
 
-#include "gemmcast/measure/plan.hpp"
-#include "gemmcast/measure/sweep.hpp"
+#include "plan.hpp"
+#include "sweep.hpp"
 
 namespace gemmcast::measure {
 namespace {

@@ -1,4 +1,4 @@
-#include "gemmcast/measure/elements.hpp"
+#include "elements.hpp"
 
 #include <algorithm>
 #include <array>

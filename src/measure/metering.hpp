@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "gemmcast/measure/protocol.hpp"
+#include "protocol.hpp"
 
 namespace gemmcast::measure {
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <random>
 
-#include "gemmcast/measure/elements.hpp"
+#include "elements.hpp"
 
 namespace gemmcast::measure {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "gemmcast/measure/backend.hpp"
+#include "backend.hpp"
 
 namespace gemmcast::measure {
 

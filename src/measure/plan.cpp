@@ -1,4 +1,4 @@
-#include "gemmcast/measure/plan.hpp"
+#include "plan.hpp"
 
 #include <fmt/format.h>
 
@@ -7,9 +7,9 @@
 #include <random>
 #include <unordered_set>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/data/kernel_names.hpp"
-#include "gemmcast/measure/sweep.hpp"
+#include "data/kernel_names.hpp"
+#include "gemmcast/error.hpp"
+#include "sweep.hpp"
 
 namespace gemmcast::measure {
 namespace {

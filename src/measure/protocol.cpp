@@ -1,4 +1,4 @@
-#include "gemmcast/measure/protocol.hpp"
+#include "protocol.hpp"
 
 #include <fmt/format.h>
 

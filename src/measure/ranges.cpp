@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/measure/plan.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
+#include "plan.hpp"
 
 namespace gemmcast::measure {
 namespace {

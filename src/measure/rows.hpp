@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "gemmcast/measure/sweep.hpp"
+#include "sweep.hpp"
 
 namespace gemmcast::measure {
 

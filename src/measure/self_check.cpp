@@ -1,11 +1,11 @@
-#include "gemmcast/measure/self_check.hpp"
+#include "self_check.hpp"
 
 #include <fmt/format.h>
 
 #include <array>
 
-#include "gemmcast/measure/protocol.hpp"
-#include "gemmcast/measure/sweep.hpp"
+#include "protocol.hpp"
+#include "sweep.hpp"
 
 namespace gemmcast::measure {
 namespace {

@@ -1,12 +1,12 @@
-#include "gemmcast/measure/slurm.hpp"
+#include "slurm.hpp"
 
 #include <fmt/format.h>
 
 #include <cmath>
 #include <filesystem>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::measure {
 namespace {

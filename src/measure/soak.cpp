@@ -1,4 +1,4 @@
-#include "gemmcast/measure/soak.hpp"
+#include "soak.hpp"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <set>
 #include <span>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 #include "rows.hpp"
 #include "statistics.hpp"
 

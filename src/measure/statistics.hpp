@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "gemmcast/measure/protocol.hpp"
+#include "protocol.hpp"
 
 namespace gemmcast::measure {
 

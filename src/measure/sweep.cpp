@@ -1,12 +1,12 @@
-#include "gemmcast/measure/sweep.hpp"
+#include "sweep.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "rows.hpp"
 
 namespace gemmcast::measure {

@@ -1,12 +1,12 @@
-#include "gemmcast/measure/system_files.hpp"
+#include "system_files.hpp"
 
 #include <fmt/format.h>
 #include <sys/utsname.h>
 
 #include <fstream>
 
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/measure/backend.hpp"
+#include "backend.hpp"
+#include "core/text.hpp"
 
 namespace gemmcast::measure {
 

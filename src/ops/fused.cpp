@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "physics/traffic.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
+#include "ops/gemm/traffic.hpp"
 
 namespace gemmcast::ops {
 

@@ -2,9 +2,9 @@
 
 // What attention and expert layers share: each is a few fused kernels around matrix products.
 
+#include "board.hpp"
+#include "learn/constants.hpp"
 #include "learn/family.hpp"
-#include "physics/board.hpp"
-#include "physics/shifting.hpp"
 
 namespace gemmcast::ops {
 
@@ -26,10 +26,10 @@ inline std::uint64_t packed(std::int64_t high, std::int64_t low) {
 
 /// The board's constants, then a family's own. `Set` derives from physics::Constants.
 template <typename Set>
-std::vector<physics::NamedConstant<Set>> with_board_constants(
-    std::initializer_list<physics::NamedConstant<Set>> own) {
-  using enum physics::ConstantKind;
-  std::vector<physics::NamedConstant<Set>> all{
+std::vector<learn::NamedConstant<Set>> with_board_constants(
+    std::initializer_list<learn::NamedConstant<Set>> own) {
+  using enum learn::ConstantKind;
+  std::vector<learn::NamedConstant<Set>> all{
       // Engines launch different numbers of kernels.
       {"launch_us", &Set::launch_us, kernel, 0.4},
       {"timer_us", &Set::timer_us, timer, 0.5},

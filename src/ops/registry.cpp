@@ -6,11 +6,11 @@
 
 #include "attention/attention.hpp"
 #include "collective/collective.hpp"
+#include "core/text.hpp"
 #include "cpu_gemm/cpu_gemm.hpp"
 #include "experts/experts.hpp"
 #include "gemm/gemm_family.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast {
 

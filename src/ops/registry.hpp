@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gemmcast/data/measurement_file.hpp"
+#include "data/measurement_file.hpp"
 #include "learn/family.hpp"
 
 namespace gemmcast::ops {

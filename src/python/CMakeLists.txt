@@ -7,8 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 set(CMAKE_UNITY_BUILD OFF)
 
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS module.cpp engine.cpp)
-target_link_libraries(_core PRIVATE gemmcast::app)
-target_include_directories(_core PRIVATE ..)
+target_link_libraries(_core PRIVATE gemmcast_internal)
 target_compile_definitions(_core PRIVATE GEMMCAST_VERSION="${PROJECT_VERSION}")
 # With the package's files beside it, the build folder's python/ can be imported from.
 set(package "${PROJECT_BINARY_DIR}/python/gemmcast")

@@ -2,8 +2,10 @@
 
 #include <cmath>
 
-#include "gemmcast/backends/local.hpp"
-#include "gemmcast/core/error.hpp"
+#include "app/support.hpp"
+#include "backends/local/local.hpp"
+#include "gemmcast/error.hpp"
+#include "measure/protocol.hpp"
 
 namespace gemmcast::python {
 namespace {
@@ -36,7 +38,7 @@ Templates Engine::templates(const QuerySettings& settings,
                             const std::optional<std::string>& variants, const Listener& listener) {
   const std::lock_guard lock(m_finder_mutex);
   m_finder.options().listener.warn = listener.warn;
-  const ReadOptions options = m_finder.read_options(settings);
+  const ReadOptions options = app::read_options(settings, m_finder);
   if (!variants) return {{options.defaults}, {false}};
   TableReader table("the frame", *variants, {});
   QueryReader reader(table, m_finder.catalogue(), options);

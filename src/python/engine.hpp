@@ -7,8 +7,8 @@
 #include <mutex>
 #include <span>
 
-#include "gemmcast/app/session.hpp"
-#include "gemmcast/measure/protocol.hpp"
+#include "gemmcast/session.hpp"
+#include "measure/protocol.hpp"
 
 namespace gemmcast::python {
 

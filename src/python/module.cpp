@@ -10,11 +10,11 @@
 #include <nanobind/stl/vector.h>
 
 #include "app/replacing.hpp"
+#include "core/text.hpp"
+#include "data/text_source.hpp"
 #include "engine.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/text_source.hpp"
-#include "gemmcast/model/model_file.hpp"
+#include "gemmcast/error.hpp"
+#include "store/model_file.hpp"
 
 namespace {
 
@@ -152,7 +152,7 @@ void predict(Engine& engine, const python::Templates& templates, const std::vect
   });
 }
 
-std::unique_ptr<Engine> learn(
+std::unique_ptr<Engine> learnt(
     const Engine& engine, const std::string& command, const nb::dict& fields,
     const std::vector<std::pair<std::string, std::optional<std::string>>>& tables) {
   const auto form = form_of(command, fields);
@@ -163,7 +163,7 @@ std::unique_ptr<Engine> learn(
   return in_session(engine, *form, [&](Session& session) {
     TrainResult result =
         calibration != nullptr ? session.calibrate(*calibration) : session.train(request);
-    return std::make_unique<Engine>(Session(std::move(result.trained.model)));
+    return std::make_unique<Engine>(Session(std::move(result.model)));
   });
 }
 
@@ -205,7 +205,7 @@ NB_MODULE(_core, module) {
       .def("predict_table", predict_table)
       .def("answer", answer)
       .def("workload_json", workload_json)
-      .def("learn", learn)
+      .def("learn", learnt)
       .def(
           "save",
           [](const Engine& engine, const std::string& path) {

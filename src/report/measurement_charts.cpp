@@ -5,8 +5,8 @@
 #include <numeric>
 #include <set>
 
-#include "gemmcast/model/screening.hpp"
-#include "gemmcast/report/sections.hpp"
+#include "learn/screening.hpp"
+#include "sections.hpp"
 #include "summaries.hpp"
 
 namespace gemmcast::report {

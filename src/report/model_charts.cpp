@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gemmcast/model/scoring.hpp"
-#include "gemmcast/model/screening.hpp"
-#include "gemmcast/report/sections.hpp"
+#include "learn/scoring.hpp"
+#include "learn/screening.hpp"
+#include "sections.hpp"
 #include "summaries.hpp"
 
 namespace gemmcast::report {
@@ -73,14 +73,14 @@ Section accuracy_section(const Model& model, const Rows& rows) {
   });
   for (const Score& one : scores) {
     if (is_one_device && one.device == kAllDevices) continue;
-    metrics.rows.push_back({kTargetNames[static_cast<std::size_t>(one.target)], one.device,
-                            cell_of(one.rows), cell_of(one.r2), one.mean_error_pct,
-                            one.median_error_pct, one.p90_error_pct, cell_of(one.coverage_pct)});
+    metrics.rows.push_back({one.target, one.device, cell_of(one.rows), cell_of(one.r2),
+                            one.mean_error_pct, one.median_error_pct, one.p90_error_pct,
+                            cell_of(one.coverage_pct)});
   }
   Table doubts{"Rows that look wrong: they count above, and this is what training does with them",
                {"Finding"},
                {}};
-  for (const Finding& finding : screen(rows).findings) doubts.rows.push_back({describe(finding)});
+  for (const Finding& finding : screen(rows).findings) doubts.rows.push_back({finding.sentence});
   section.tables = {std::move(metrics), std::move(doubts)};
   return section;
 }

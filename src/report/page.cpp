@@ -1,12 +1,12 @@
-#include "gemmcast/report/page.hpp"
+#include "page.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "data/json_value.hpp"
 #include "embedded.hpp"
-#include "gemmcast/data/json_value.hpp"
 
 namespace gemmcast::report {
 namespace {

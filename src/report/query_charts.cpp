@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/report/sections.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "ops/registry.hpp"
+#include "sections.hpp"
 
 namespace gemmcast::report {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gemmcast/forest/random.hpp"
-#include "gemmcast/report/sections.hpp"
+#include "forest/random.hpp"
+#include "sections.hpp"
 
 namespace gemmcast::report {
 

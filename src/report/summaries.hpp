@@ -5,9 +5,9 @@
 #include <functional>
 #include <map>
 
-#include "gemmcast/model/model.hpp"
-#include "gemmcast/report/page.hpp"
 #include "learn/family.hpp"
+#include "learn/model.hpp"
+#include "page.hpp"
 
 namespace gemmcast::report {
 

@@ -13,7 +13,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast {
 

@@ -3,8 +3,8 @@
 #include <mutex>
 
 #include "embedded.hpp"
-#include "gemmcast/model/model_file.hpp"
 #include "history.hpp"
+#include "model_file.hpp"
 
 namespace gemmcast {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gemmcast/model/model.hpp"
+#include "learn/model.hpp"
 
 namespace gemmcast {
 

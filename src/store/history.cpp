@@ -5,10 +5,10 @@
 #include <set>
 
 #include "archive.hpp"
+#include "core/text.hpp"
 #include "data/conditions.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/forest/parallel.hpp"
-#include "gemmcast/model/model_file.hpp"
+#include "forest/parallel.hpp"
+#include "model_file.hpp"
 #include "ops/registry.hpp"
 
 namespace gemmcast {

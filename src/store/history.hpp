@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gemmcast/model/training.hpp"
+#include "learn/training.hpp"
 
 namespace gemmcast {
 

@@ -1,4 +1,4 @@
-#include "gemmcast/model/model_file.hpp"
+#include "model_file.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -10,9 +10,9 @@
 #include <cstring>
 #include <memory>
 
+#include "core/text.hpp"
 #include "data/output_file.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast {
 

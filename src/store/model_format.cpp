@@ -9,15 +9,15 @@
 #include "archive.hpp"
 #include "built_in.hpp"
 #include "data/device_facts.hpp"
+#include "data/device_file.hpp"
 #include "data/embedded.hpp"
 #include "difference.hpp"
 #include "embedded.hpp"
-#include "gemmcast/data/device_file.hpp"
-#include "gemmcast/model/model_file.hpp"
 #include "history.hpp"
 #include "learn/family.hpp"
-#include "physics/cpu.hpp"
-#include "physics/later_terms.hpp"
+#include "model_file.hpp"
+#include "ops/cpu_gemm/physics.hpp"
+#include "ops/gemm/later_terms.hpp"
 
 namespace gemmcast {
 namespace {
@@ -32,7 +32,7 @@ std::uint32_t checksum(std::string_view bytes) {
 
 /// The constants and features that offsets and trees refer to by position.
 std::vector<std::string> vocabulary(const learn::Family& family,
-                                    std::size_t most_constants = physics::kConstantCount) {
+                                    std::size_t most_constants = learn::kMostConstants) {
   std::vector<std::string> names;
   for (const learn::Constant& constant : family.constants()) names.emplace_back(constant.name);
   names.resize(std::min(names.size(), most_constants));
@@ -201,7 +201,7 @@ Model parse_format_1(ArchiveReader& archive) {
   // A CPU's constants lay in the places of a GPU's.
   for (auto& [scope, offsets] : model.offsets) {
     if (!scope.starts_with("cpu|")) continue;
-    const physics::ConstantOffsets stored = std::exchange(offsets, {});
+    const learn::ConstantOffsets stored = std::exchange(offsets, {});
     const auto& slots = physics::constant_infos();
     auto* next = offsets.data();
     for (const physics::CpuConstantInfo& info : physics::cpu_constant_infos())

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "embedded.hpp"
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::system {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <span>
 
-#include "gemmcast/data/table_reader.hpp"
+#include "data/table_reader.hpp"
 #include "gemmcast/system/software.hpp"
 
 namespace gemmcast::system {

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
+#include "ops/gemm/constants.hpp"
 #include "placement.hpp"
 #include "updates.hpp"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 #include "placement.hpp"
 #include "timeline.hpp"
 

@@ -2,8 +2,8 @@
 #include <filesystem>
 #include <map>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "gemmcast/system/fitting.hpp"
 
 namespace gemmcast::system {

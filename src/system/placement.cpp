@@ -6,7 +6,7 @@
 #include <bit>
 #include <utility>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::system {
 namespace {

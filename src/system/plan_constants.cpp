@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/text.hpp"
 #include "embedded.hpp"
-#include "gemmcast/core/text.hpp"
 #include "learn/statistics.hpp"
 #include "least_error.hpp"
 

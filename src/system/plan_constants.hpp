@@ -6,7 +6,7 @@
 #include <functional>
 #include <map>
 
-#include "gemmcast/data/table_reader.hpp"
+#include "data/table_reader.hpp"
 #include "gemmcast/system/software.hpp"
 
 namespace gemmcast::system {

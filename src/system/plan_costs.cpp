@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 #include "ops/registry.hpp"
 
 namespace gemmcast::system {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 #include "placement.hpp"
 #include "serving.hpp"
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "core/text.hpp"
 #include "embedded.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "least_error.hpp"
 
 namespace gemmcast::system {

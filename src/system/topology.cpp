@@ -10,9 +10,9 @@
 
 #include "all_reduce.hpp"
 #include "data/fabric.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/model/model_file.hpp"
+#include "gemmcast/error.hpp"
 #include "ops/registry.hpp"
+#include "store/model_file.hpp"
 
 namespace gemmcast::system {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
 #include "ops/attention/attention.hpp"
 #include "system/task_costs.hpp"
 #include "timeline.hpp"

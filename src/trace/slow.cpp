@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/tune/advice.hpp"
+#include "gemmcast/error.hpp"
 #include "learn/statistics.hpp"
 #include "ops/attention/attention.hpp"
 #include "timeline.hpp"
+#include "tune/advice.hpp"
 
 namespace gemmcast::trace {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "gemmcast/trace/analysis.hpp"
+#include "analysis.hpp"
 
 namespace gemmcast::trace {
 

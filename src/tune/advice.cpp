@@ -1,4 +1,5 @@
-#include "gemmcast/tune/advice.hpp"
+#include "advice.hpp"
+#include "ops/gemm/tiling.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "gemmcast/tune/candidates.hpp"
+#include "candidates.hpp"
 
 #include <fmt/format.h>
 
@@ -8,13 +8,13 @@
 #include <set>
 #include <span>
 
+#include "core/text.hpp"
 #include "cutlass_collective.hpp"
 #include "cutlass_library.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/measurement_file.hpp"
-#include "gemmcast/data/text_source.hpp"
-#include "gemmcast/physics/tiling.hpp"
+#include "data/measurement_file.hpp"
+#include "data/text_source.hpp"
+#include "gemmcast/error.hpp"
+#include "ops/gemm/tiling.hpp"
 
 namespace gemmcast::tune {
 namespace {

@@ -2,8 +2,8 @@
 #include <charconv>
 #include <span>
 
+#include "core/text.hpp"
 #include "cutlass_collective.hpp"
-#include "gemmcast/core/text.hpp"
 
 namespace gemmcast::tune {
 namespace {

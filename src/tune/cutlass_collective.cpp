@@ -6,8 +6,8 @@
 #include <bit>
 #include <utility>
 
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/kernel_names.hpp"
+#include "core/text.hpp"
+#include "data/kernel_names.hpp"
 
 namespace gemmcast::tune {
 namespace {

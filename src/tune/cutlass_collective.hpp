@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "gemmcast/tune/candidates.hpp"
+#include "candidates.hpp"
 
 namespace gemmcast::tune {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/text.hpp"
 #include "cutlass_collective.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/kernel_names.hpp"
+#include "data/kernel_names.hpp"
 
 namespace gemmcast::tune {
 namespace {

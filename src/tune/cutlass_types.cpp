@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "core/text.hpp"
 #include "cutlass_collective.hpp"
 #include "cutlass_library.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::tune {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "gemmcast/tune/emit.hpp"
+#include "emit.hpp"
 
 namespace gemmcast::tune {
 

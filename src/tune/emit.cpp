@@ -1,4 +1,4 @@
-#include "gemmcast/tune/emit.hpp"
+#include "emit.hpp"
 
 #include <fmt/format.h>
 
@@ -6,11 +6,11 @@
 #include <cctype>
 #include <set>
 
+#include "core/text.hpp"
 #include "cutlass_collective.hpp"
 #include "cutlass_library.hpp"
 #include "cutlass_types.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::tune {
 namespace {

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <set>
 
-#include "gemmcast/tune/ranking.hpp"
+#include "ranking.hpp"
 
 namespace gemmcast::tune {
 namespace {

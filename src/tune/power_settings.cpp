@@ -1,9 +1,9 @@
-#include "gemmcast/tune/power_settings.hpp"
+#include "power_settings.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::tune {
 

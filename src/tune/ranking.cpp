@@ -1,9 +1,9 @@
-#include "gemmcast/tune/ranking.hpp"
+#include "ranking.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::tune {
 

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "config.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::workload {
 namespace {

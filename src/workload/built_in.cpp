@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <functional>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 #include "image_networks.hpp"
 #include "transformer.hpp"
 

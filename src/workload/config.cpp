@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::workload {
 

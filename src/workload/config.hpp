@@ -5,7 +5,7 @@
 #include <set>
 #include <span>
 
-#include "gemmcast/data/json_value.hpp"
+#include "data/json_value.hpp"
 #include "transformer.hpp"
 
 namespace gemmcast::workload {

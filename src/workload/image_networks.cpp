@@ -5,7 +5,7 @@
 #include <array>
 #include <functional>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::workload {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gemmcast/workload/workload.hpp"
+#include "gemmcast/workload.hpp"
 
 namespace gemmcast::workload {
 

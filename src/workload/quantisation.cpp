@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "config.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
 
 namespace gemmcast::workload {
 namespace {

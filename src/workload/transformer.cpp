@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "gemmcast/core/error.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::workload {
 namespace {

@@ -1,4 +1,4 @@
-#include "gemmcast/workload/workload.hpp"
+#include "gemmcast/workload.hpp"
 
 #include <algorithm>
 #include <tuple>

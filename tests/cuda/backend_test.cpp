@@ -1,8 +1,8 @@
 // The CUDA back end against doubles. None of this shows that a kernel runs on a GPU.
 
+#include "data/device_file.hpp"
 #include "fake_gpu.hpp"
-#include "gemmcast/data/device_file.hpp"
-#include "gemmcast/measure/sweep.hpp"
+#include "measure/sweep.hpp"
 #include "support.hpp"
 
 namespace gemmcast::test {

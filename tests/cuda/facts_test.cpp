@@ -6,8 +6,8 @@
 #include <cuda_fp8.h>
 #include <cuda_occupancy.h>
 
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/measure/elements.hpp"
+#include "core/text.hpp"
+#include "measure/elements.hpp"
 #include "points.hpp"
 #include "support.hpp"
 

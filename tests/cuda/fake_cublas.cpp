@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "fake_gpu.hpp"
-#include "gemmcast/measure/elements.hpp"
-#include "gemmcast/measure/shared_library.hpp"
+#include "measure/elements.hpp"
+#include "measure/shared_library.hpp"
 
 namespace gemmcast::test {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "gemmcast/backends/cpu.hpp"
-#include "gemmcast/backends/cpu_kernels.hpp"
-#include "gemmcast/data/device_file.hpp"
+#include "backends/cpu/cpu_backend.hpp"
+#include "backends/cpu/kernels.hpp"
+#include "data/device_file.hpp"
 #include "reference.hpp"
 #include "support.hpp"
 

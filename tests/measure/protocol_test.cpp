@@ -1,4 +1,4 @@
-#include "gemmcast/measure/soak.hpp"
+#include "measure/soak.hpp"
 #include "scripted_backend.hpp"
 
 namespace gemmcast::test {

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "gemmcast/measure/elements.hpp"
+#include "measure/elements.hpp"
 
 namespace gemmcast::test {
 

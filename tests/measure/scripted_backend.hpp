@@ -3,7 +3,7 @@
 #include <cstring>
 #include <functional>
 
-#include "gemmcast/measure/sweep.hpp"
+#include "measure/sweep.hpp"
 #include "reference.hpp"
 #include "support.hpp"
 

@@ -1,7 +1,7 @@
 #include <set>
 
-#include "gemmcast/data/table_reader.hpp"
-#include "gemmcast/measure/plan.hpp"
+#include "data/table_reader.hpp"
+#include "measure/plan.hpp"
 #include "scripted_backend.hpp"
 
 namespace gemmcast::test {

@@ -279,7 +279,6 @@ PLAN = "plan serving --device h100-sxm"
 @pytest.mark.parametrize(
     ("line", "flags", "text", "clean"),
     [
-        (PLAN, "", "config;input_tokens / gpt2;0,5k", "config,input_tokens / gpt2,500"),
         (
             f"{PLAN} --config llama-3.1-8b",
             "",

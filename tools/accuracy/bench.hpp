@@ -5,6 +5,10 @@
 #include <vector>
 
 #include "gemmcast/gemmcast.hpp"
+#include "gemmcast/system/fitting.hpp"
+#include "importers/import.hpp"
+#include "learn/evaluation.hpp"
+#include "store/model_file.hpp"
 
 namespace gemmcast::accuracy {
 

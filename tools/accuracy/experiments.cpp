@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <set>
 
-#include "gemmcast/forest/random.hpp"
+#include "forest/random.hpp"
+#include "ops/gemm/constants.hpp"
+#include "ops/gemm/paper.hpp"
 #include "sources.hpp"
 
 namespace gemmcast::accuracy {
@@ -63,8 +65,8 @@ std::string Experiments::reproduce_paper() {
       rows.size());
   for (const Score& one : cross_validate(rows, options).scores) {
     if (one.device != kAllDevices) continue;
-    text += fmt::format("| `{}` | {:.3f} | {:.1f}% | {:.1f}% |\n", to_string(one.target),
-                        one.r2.value(), one.mean_error_pct, one.median_error_pct);
+    text += fmt::format("| `{}` | {:.3f} | {:.1f}% | {:.1f}% |\n", one.target, one.r2.value(),
+                        one.mean_error_pct, one.median_error_pct);
   }
   return text;
 }

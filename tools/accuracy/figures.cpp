@@ -6,8 +6,10 @@
 #include <map>
 
 #include "bench.hpp"
-#include "gemmcast/forest/parallel.hpp"
+#include "forest/parallel.hpp"
 #include "learn/scopes.hpp"
+#include "ops/gemm/estimator.hpp"
+#include "ops/gemm/paper.hpp"
 
 namespace gemmcast::accuracy {
 namespace {

@@ -5,6 +5,10 @@
 #include <vector>
 
 #include "gemmcast/gemmcast.hpp"
+#include "learn/evaluation.hpp"
+#include "learn/model.hpp"
+#include "learn/scoring.hpp"
+#include "learn/training.hpp"
 
 namespace gemmcast::accuracy {
 

@@ -5,8 +5,8 @@
 #include <map>
 
 #include "figures.hpp"
-#include "gemmcast/forest/parallel.hpp"
-#include "gemmcast/forest/random.hpp"
+#include "forest/parallel.hpp"
+#include "forest/random.hpp"
 #include "learn/labs.hpp"
 #include "sources.hpp"
 

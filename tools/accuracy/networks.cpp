@@ -8,7 +8,7 @@
 #include <numeric>
 #include <set>
 
-#include "gemmcast/forest/parallel.hpp"
+#include "forest/parallel.hpp"
 #include "gemmcast/system/fitting.hpp"
 
 namespace gemmcast::accuracy {

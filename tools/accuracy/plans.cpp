@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "gemmcast/forest/parallel.hpp"
+#include "forest/parallel.hpp"
 #include "learn/statistics.hpp"
 #include "runs.hpp"
 

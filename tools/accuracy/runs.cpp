@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
 #include "learn/statistics.hpp"
 
 namespace gemmcast::accuracy {

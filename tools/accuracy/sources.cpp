@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "gemmcast/data/text_source.hpp"
-#include "gemmcast/forest/random.hpp"
+#include "data/text_source.hpp"
+#include "forest/random.hpp"
 #include "learn/scopes.hpp"
 
 namespace gemmcast::accuracy {

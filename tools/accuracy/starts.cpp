@@ -48,7 +48,7 @@ double median_of(std::vector<double>& values) { return learn::quantile(values, 0
 using BySource = std::map<std::string, std::vector<double>>;
 
 /// The statistic of the sources' own.
-double each_once_pct(BySource values, double (*statistic)(std::vector<double>&)) {
+double each_once_pct(BySource& values, double (*statistic)(std::vector<double>&)) {
   std::vector<double> own;
   for (auto& [source, found] : values) own.push_back(statistic(found));
   return 100 * statistic(own);

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "gemmcast/app/session.hpp"
+#include "gemmcast/session.hpp"
 
 namespace gemmcast::accuracy {
 

@@ -7,8 +7,8 @@
 #include <map>
 
 #include "figures.hpp"
-#include "gemmcast/forest/random.hpp"
-#include "gemmcast/model/screening.hpp"
+#include "forest/random.hpp"
+#include "learn/screening.hpp"
 
 namespace gemmcast::accuracy {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gemmcast/data/catalogue.hpp"
+#include "gemmcast/catalogue.hpp"
 #include "gemmcast/system/network.hpp"
 
 namespace gemmcast::system {

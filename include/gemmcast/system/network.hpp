@@ -4,9 +4,9 @@
 
 #include <memory>
 
-#include "gemmcast/model/predictor.hpp"
+#include "gemmcast/predictor.hpp"
 #include "gemmcast/system/topology.hpp"
-#include "gemmcast/workload/workload.hpp"
+#include "gemmcast/workload.hpp"
 
 namespace gemmcast::system {
 

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "gemmcast/data/links.hpp"
-#include "gemmcast/data/table_reader.hpp"
-#include "gemmcast/model/predictor.hpp"
+#include "data/links.hpp"
+#include "data/table_reader.hpp"
+#include "gemmcast/predictor.hpp"
 #include "gemmcast/system/software.hpp"
 
 namespace gemmcast::system {

@@ -10,7 +10,7 @@
 #include "scratch.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "blocked.cpp"
+#define HWY_TARGET_INCLUDE "backends/cpu/blocked.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

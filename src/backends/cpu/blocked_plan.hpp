@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "gemmcast/backends/cpu_kernels.hpp"
+#include "kernels.hpp"
 
 namespace gemmcast::cpu {
 

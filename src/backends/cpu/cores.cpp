@@ -12,8 +12,8 @@
 #include <fstream>
 #include <set>
 
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/measure/system_files.hpp"
+#include "core/text.hpp"
+#include "measure/system_files.hpp"
 
 namespace gemmcast::cpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "gemmcast/measure/backend.hpp"
+#include "measure/backend.hpp"
 
 namespace gemmcast::cpu {
 

@@ -9,11 +9,11 @@
 #include <map>
 #include <thread>
 
+#include "core/text.hpp"
 #include "cores.hpp"
-#include "gemmcast/backends/cpu.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/kernel_names.hpp"
+#include "cpu_backend.hpp"
+#include "data/kernel_names.hpp"
+#include "gemmcast/error.hpp"
 #include "openblas.hpp"
 #include "sentinel.hpp"
 #include "thread_pins.hpp"

@@ -10,14 +10,14 @@
 #include <thread>
 
 #include "blocked_plan.hpp"
+#include "core/text.hpp"
 #include "cores.hpp"
+#include "cpu_backend.hpp"
+#include "data/device_file.hpp"
 #include "data/output_file.hpp"
 #include "for_each_block.hpp"
-#include "gemmcast/backends/cpu.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/device_file.hpp"
-#include "gemmcast/measure/system_files.hpp"
+#include "gemmcast/error.hpp"
+#include "measure/system_files.hpp"
 #include "scratch.hpp"
 #include "thread_pins.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "gemmcast/measure/shared_library.hpp"
+#include "measure/shared_library.hpp"
 
 namespace gemmcast::cpu {
 namespace {

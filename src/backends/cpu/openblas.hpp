@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "gemmcast/backends/cpu_kernels.hpp"
+#include "kernels.hpp"
 
 namespace gemmcast::cpu {
 

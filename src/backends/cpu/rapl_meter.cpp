@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "core/text.hpp"
 #include "cores.hpp"
-#include "gemmcast/backends/cpu.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/measure/system_files.hpp"
+#include "cpu_backend.hpp"
+#include "measure/system_files.hpp"
 
 namespace gemmcast::cpu {
 namespace {

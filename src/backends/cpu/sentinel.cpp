@@ -6,7 +6,7 @@
 
 #include "blocked_plan.hpp"
 #include "for_each_block.hpp"
-#include "gemmcast/measure/system_files.hpp"
+#include "measure/system_files.hpp"
 #include "openblas.hpp"
 
 namespace gemmcast::cpu {

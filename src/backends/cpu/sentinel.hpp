@@ -3,7 +3,7 @@
 #include <deque>
 #include <optional>
 
-#include "gemmcast/measure/sensors.hpp"
+#include "measure/sensors.hpp"
 
 namespace gemmcast::cpu {
 

@@ -2,7 +2,7 @@
 #include <stdexcept>
 
 #include "for_each_block.hpp"
-#include "gemmcast/backends/cpu_kernels.hpp"
+#include "kernels.hpp"
 #include "scratch.hpp"
 
 namespace gemmcast::cpu {

@@ -11,9 +11,9 @@
 #include <cstdlib>
 #include <limits>
 
-#include "gemmcast/measure/backend.hpp"
-#include "gemmcast/measure/elements.hpp"
-#include "gemmcast/measure/shared_library.hpp"
+#include "measure/backend.hpp"
+#include "measure/elements.hpp"
+#include "measure/shared_library.hpp"
 
 #define GEMMCAST_HAS_FP4 (CUDART_VERSION >= 12080)
 

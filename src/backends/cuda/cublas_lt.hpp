@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "gemmcast/core/gemm.hpp"
+#include "gemmcast/gemm.hpp"
 #include "runtime.hpp"
 
 namespace gemmcast::cuda {

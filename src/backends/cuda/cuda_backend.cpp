@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gemmcast/backends/cuda.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/data/kernel_names.hpp"
+#include "cuda_backend.hpp"
+#include "data/kernel_names.hpp"
+#include "gemmcast/error.hpp"
 #include "gpu.hpp"
 #include "graph_launcher.hpp"
 #include "points.hpp"

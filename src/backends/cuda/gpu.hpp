@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "cublas_lt.hpp"
-#include "gemmcast/data/catalogue.hpp"
+#include "gemmcast/catalogue.hpp"
 #include "nvml.hpp"
 #include "runtime.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "gemmcast/measure/backend.hpp"
+#include "measure/backend.hpp"
 #include "nvml.hpp"
 #include "runtime.hpp"
 

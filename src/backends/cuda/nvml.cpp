@@ -6,8 +6,8 @@
 #include <chrono>
 #include <set>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/measure/shared_library.hpp"
+#include "gemmcast/error.hpp"
+#include "measure/shared_library.hpp"
 
 namespace gemmcast::cuda {
 namespace {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "gemmcast/measure/backend.hpp"
+#include "measure/backend.hpp"
 
 namespace gemmcast::cuda {
 

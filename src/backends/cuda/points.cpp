@@ -6,10 +6,10 @@
 #include <limits>
 #include <set>
 
+#include "core/text.hpp"
 #include "cublas_lt.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/kernel_names.hpp"
+#include "data/kernel_names.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::cuda {
 namespace {

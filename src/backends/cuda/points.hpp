@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "gemmcast/measure/backend.hpp"
 #include "kernels.hpp"
+#include "measure/backend.hpp"
 
 namespace gemmcast::cuda {
 

@@ -6,10 +6,10 @@
 #include <cctype>
 #include <cmath>
 
-#include "gemmcast/backends/cuda.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/gpu_listing.hpp"
+#include "core/text.hpp"
+#include "cuda_backend.hpp"
+#include "data/gpu_listing.hpp"
+#include "gemmcast/error.hpp"
 #include "gpu.hpp"
 
 namespace gemmcast::cuda {

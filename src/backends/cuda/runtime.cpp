@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/measure/backend.hpp"
+#include "gemmcast/error.hpp"
+#include "measure/backend.hpp"
 
 namespace gemmcast::cuda {
 

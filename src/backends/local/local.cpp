@@ -1,11 +1,11 @@
-#include "gemmcast/backends/local.hpp"
+#include "local.hpp"
 
 #include <charconv>
 
-#include "gemmcast/backends/cpu.hpp"
-#include "gemmcast/backends/cuda.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "backends/cpu/cpu_backend.hpp"
+#include "backends/cuda/cuda_backend.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast {
 namespace {

@@ -1,8 +1,8 @@
 // Takes the place of the CUDA back end in a build without it.
 
-#include "gemmcast/backends/cuda.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/measure/shared_library.hpp"
+#include "backends/cuda/cuda_backend.hpp"
+#include "gemmcast/error.hpp"
+#include "measure/shared_library.hpp"
 
 namespace gemmcast::cuda {
 namespace {

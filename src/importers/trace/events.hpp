@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "../reading.hpp"
-#include "gemmcast/data/gpu_listing.hpp"
+#include "data/gpu_listing.hpp"
 
 namespace gemmcast::importers {
 

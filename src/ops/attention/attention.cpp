@@ -4,10 +4,10 @@
 
 #include <utility>
 
+#include "core/text.hpp"
 #include "flash.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/forest/random.hpp"
+#include "forest/random.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::ops::attention {
 namespace {
@@ -94,7 +94,7 @@ class Attention final : public FusedFamily {
     return flash_features();
   }
   [[nodiscard]] std::unique_ptr<learn::Physics> physics(
-      const Query& like, const physics::ConstantOffsets& offsets) const override {
+      const Query& like, const learn::ConstantOffsets& offsets) const override {
     return flash_physics(like, offsets);
   }
 

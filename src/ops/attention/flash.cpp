@@ -21,8 +21,8 @@ struct FlashConstants : physics::Constants {
   double backward_cost;
 };
 
-const std::vector<physics::NamedConstant<FlashConstants>>& flash_infos() {
-  using enum physics::ConstantKind;
+const std::vector<learn::NamedConstant<FlashConstants>>& flash_infos() {
+  using enum learn::ConstantKind;
   using C = FlashConstants;
   static const auto infos = with_board_constants<C>({
       {"feed_cost", &C::feed_cost, kernel, 0.7},
@@ -258,9 +258,9 @@ std::span<const std::string_view> flash_features() {
 }
 
 std::unique_ptr<learn::Physics> flash_physics(const Query& like,
-                                              const physics::ConstantOffsets& offsets) {
+                                              const learn::ConstantOffsets& offsets) {
   return std::make_unique<FlashPhysics>(
-      like, physics::shifted_by(starting_flash_constants(like), flash_infos(), offsets));
+      like, learn::shifted_by(starting_flash_constants(like), flash_infos(), offsets));
 }
 
 }  // namespace gemmcast::ops::attention

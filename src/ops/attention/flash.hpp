@@ -15,6 +15,6 @@ double own_bytes(const Query& query);
 const std::vector<learn::Constant>& flash_constants();
 std::span<const std::string_view> flash_features();
 std::unique_ptr<learn::Physics> flash_physics(const Query& like,
-                                              const physics::ConstantOffsets& offsets);
+                                              const learn::ConstantOffsets& offsets);
 
 }  // namespace gemmcast::ops::attention

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/text.hpp"
+#include "data/column_names.hpp"
 #include "exchange.hpp"
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/data/column_names.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::ops {
 namespace {
@@ -152,7 +152,7 @@ class Collectives final : public learn::Family {
   }
 
   [[nodiscard]] std::unique_ptr<learn::Physics> physics(
-      const Query& like, const physics::ConstantOffsets& offsets) const override {
+      const Query& like, const learn::ConstantOffsets& offsets) const override {
     return std::make_unique<ExchangePhysics>(
         exchange_constants(collective_of(like).exchange, like.engine.has_value(), offsets));
   }

@@ -2,15 +2,15 @@
 
 #include <cmath>
 
-#include "physics/shifting.hpp"
+#include "learn/constants.hpp"
 
 namespace gemmcast::ops {
 namespace {
 
-using enum physics::ConstantKind;
+using enum learn::ConstantKind;
 using C = ExchangeConstants;
 
-constexpr auto kExchangeInfos = std::to_array<physics::NamedConstant<C>>({
+constexpr auto kExchangeInfos = std::to_array<learn::NamedConstant<C>>({
     {"launch_us", &C::launch_us, timing_method, 0.5},
     {"peer_exponent", &C::peer_exponent, kernel, 0.4},
     {"switch_us", &C::switch_us, kernel, 0.8},
@@ -44,7 +44,7 @@ const std::vector<learn::Constant>& exchange_constants() {
 }
 
 ExchangeConstants exchange_constants(const Exchange& like, bool is_under_engine,
-                                     const physics::ConstantOffsets& offsets) {
+                                     const learn::ConstantOffsets& offsets) {
   const Fabric::Pair& pair = like.weakest_pair();
   ExchangeConstants start{
       // A kernel's launch and one exchange of flags between two GPUs; longer through the host.
@@ -69,7 +69,7 @@ ExchangeConstants exchange_constants(const Exchange& like, bool is_under_engine,
     // It hands large messages to NCCL.
     start.switch_bytes = 0x1p24;
   }
-  return physics::shifted_by(start, kExchangeInfos, offsets);
+  return learn::shifted_by(start, kExchangeInfos, offsets);
 }
 
 physics::Estimate estimate_exchange(const Exchange& exchange, const ExchangeConstants& c) {

@@ -40,7 +40,7 @@ struct ExchangeConstants {
 
 const std::vector<learn::Constant>& exchange_constants();
 ExchangeConstants exchange_constants(const Exchange& like, bool is_under_engine,
-                                     const physics::ConstantOffsets& offsets);
+                                     const learn::ConstantOffsets& offsets);
 
 physics::Estimate estimate_exchange(const Exchange& exchange, const ExchangeConstants& constants);
 

@@ -2,7 +2,7 @@
 
 #include "ops/gemm/features.hpp"
 #include "ops/gemm/gemm_family.hpp"
-#include "physics/cpu.hpp"
+#include "physics.hpp"
 
 namespace gemmcast::ops {
 namespace {
@@ -34,9 +34,9 @@ class CpuGemm final : public AnyGemm {
   }
 
   [[nodiscard]] std::unique_ptr<learn::Physics> physics(
-      const Query& like, const physics::ConstantOffsets& offsets) const override {
-    return std::make_unique<CpuPhysics>(physics::shifted_by(
-        physics::starting_cpu_constants(like), physics::cpu_constant_infos(), offsets));
+      const Query& like, const learn::ConstantOffsets& offsets) const override {
+    return std::make_unique<CpuPhysics>(learn::shifted_by(physics::starting_cpu_constants(like),
+                                                          physics::cpu_constant_infos(), offsets));
   }
 
   [[nodiscard]] learn::Traits traits(const Query& query) const override {
@@ -47,8 +47,8 @@ class CpuGemm final : public AnyGemm {
   }
 
   /// No CPU's rows are built in, so its starting values are far less sure.
-  [[nodiscard]] double prior_widening(physics::ConstantKind kind) const override {
-    return kind == physics::ConstantKind::power ? 8 : 2;
+  [[nodiscard]] double prior_widening(learn::ConstantKind kind) const override {
+    return kind == learn::ConstantKind::power ? 8 : 2;
   }
   /// CPU libraries are up to several times apart on thin shapes.
   [[nodiscard]] std::optional<double> specification_log_error() const override { return 0.8; }

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/forest/random.hpp"
+#include "forest/random.hpp"
+#include "gemmcast/error.hpp"
 #include "grouped.hpp"
 
 namespace gemmcast::ops::experts {
@@ -83,7 +83,7 @@ class Experts final : public FusedFamily {
     return grouped_features();
   }
   [[nodiscard]] std::unique_ptr<learn::Physics> physics(
-      const Query& like, const physics::ConstantOffsets& offsets) const override {
+      const Query& like, const learn::ConstantOffsets& offsets) const override {
     return grouped_physics(like, offsets);
   }
 

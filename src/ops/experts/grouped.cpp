@@ -21,8 +21,8 @@ struct GroupedConstants : physics::Constants {
   double expert_ns;     ///< Setting up one of the rank's experts.
 };
 
-const std::vector<physics::NamedConstant<GroupedConstants>>& grouped_infos() {
-  using enum physics::ConstantKind;
+const std::vector<learn::NamedConstant<GroupedConstants>>& grouped_infos() {
+  using enum learn::ConstantKind;
   using C = GroupedConstants;
   static const auto infos = with_board_constants<C>({
       {"feed_cost", &C::feed_cost, kernel, 1.0},
@@ -203,9 +203,9 @@ std::span<const std::string_view> grouped_features() {
 }
 
 std::unique_ptr<learn::Physics> grouped_physics(const Query& like,
-                                                const physics::ConstantOffsets& offsets) {
+                                                const learn::ConstantOffsets& offsets) {
   return std::make_unique<GroupedPhysics>(
-      like, physics::shifted_by(starting_grouped_constants(like), grouped_infos(), offsets));
+      like, learn::shifted_by(starting_grouped_constants(like), grouped_infos(), offsets));
 }
 
 }  // namespace gemmcast::ops::experts

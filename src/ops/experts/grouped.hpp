@@ -11,6 +11,6 @@ namespace gemmcast::ops::experts {
 const std::vector<learn::Constant>& grouped_constants();
 std::span<const std::string_view> grouped_features();
 std::unique_ptr<learn::Physics> grouped_physics(const Query& like,
-                                                const physics::ConstantOffsets& offsets);
+                                                const learn::ConstantOffsets& offsets);
 
 }  // namespace gemmcast::ops::experts

@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "gemmcast/physics/estimator.hpp"
+#include "estimator.hpp"
 
 namespace gemmcast::ops {
 

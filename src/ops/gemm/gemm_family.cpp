@@ -71,7 +71,7 @@ class GpuGemm final : public AnyGemm {
   }
 
   [[nodiscard]] std::unique_ptr<learn::Physics> physics(
-      const Query& like, const physics::ConstantOffsets& offsets) const override {
+      const Query& like, const learn::ConstantOffsets& offsets) const override {
     return std::make_unique<GpuPhysics>(
         like, physics::shifted(physics::starting_constants(like), offsets));
   }

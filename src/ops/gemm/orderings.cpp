@@ -1,5 +1,6 @@
 #include "orderings.hpp"
 
+#include "estimator.hpp"
 #include "learn/scopes.hpp"
 #include "tile_transfer.hpp"
 

@@ -1,9 +1,9 @@
-#include "gemmcast/model/paper.hpp"
+#include "paper.hpp"
 
 #include <algorithm>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/forest/random.hpp"
+#include "forest/random.hpp"
+#include "gemmcast/error.hpp"
 #include "learn/statistics.hpp"
 #include "learn/trust.hpp"
 

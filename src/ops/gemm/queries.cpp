@@ -3,11 +3,11 @@
 #include <bit>
 
 #include "data/conditions.hpp"
-#include "gemmcast/data/catalogue.hpp"
-#include "gemmcast/forest/random.hpp"
-#include "gemmcast/model/predictor.hpp"
-#include "gemmcast/model/screening.hpp"
+#include "forest/random.hpp"
+#include "gemmcast/catalogue.hpp"
+#include "gemmcast/predictor.hpp"
 #include "learn/scopes.hpp"
+#include "learn/screening.hpp"
 
 namespace gemmcast {
 

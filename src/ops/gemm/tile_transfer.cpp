@@ -1,6 +1,6 @@
 #include "tile_transfer.hpp"
 
-#include "gemmcast/data/device_file.hpp"
+#include "data/device_file.hpp"
 #include "launch_floor.hpp"
 #include "learn/scopes.hpp"
 #include "learn/tile_sweeps.hpp"

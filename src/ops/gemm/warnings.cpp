@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "core/text.hpp"
 #include "data/device_facts.hpp"
-#include "gemmcast/core/text.hpp"
-#include "gemmcast/model/predictor.hpp"
-#include "gemmcast/physics/tiling.hpp"
+#include "gemmcast/predictor.hpp"
 #include "learn/family.hpp"
+#include "tiling.hpp"
 
 namespace gemmcast {
 namespace {

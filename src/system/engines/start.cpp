@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "gemmcast/core/error.hpp"
-#include "gemmcast/core/text.hpp"
+#include "core/text.hpp"
+#include "gemmcast/error.hpp"
 
 namespace gemmcast::system::engines {
 namespace {

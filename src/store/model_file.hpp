@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "gemmcast/predictor.hpp"
+#include "learn/model.hpp"
+
+namespace gemmcast {
+
+/// The format that this version writes. It reads this one and all before it.
+inline constexpr std::uint32_t kModelFormatVersion = 2;
+
+std::string serialize_model(const Model& model);
+/// A model that was stored under another base is fitted again from its rows.
+/// Throws InputError, beginning with `name`, when the bytes are truncated, corrupt or too new.
+Model parse_model(std::string_view bytes, std::string_view name);
+
+/// `-` is standard input.
+Model load_model(const std::string& path);
+
+}  // namespace gemmcast

@@ -1,0 +1,20 @@
+#pragma once
+
+// What a trace says, and what another GPU would make of it. See docs/traces.md.
+
+#include "gemmcast/system/plans.hpp"
+#include "gemmcast/trace.hpp"
+
+namespace gemmcast::trace {
+
+Summary summarise(const Trace& trace);
+
+/// What a user should know of the trace as a whole, in sentences.
+std::vector<std::string> remarks_on(const Trace& trace, const Summary& summary);
+
+/// In the order of the trace's operations.
+std::vector<Judged> judge(Predictor& predictor, const Trace& trace);
+
+Forecast forecast(Predictor& predictor, const Trace& trace, const system::Machine& machine);
+
+}  // namespace gemmcast::trace
