@@ -27,7 +27,7 @@ gemmcast_module(forest LIBRARIES hwy::hwy Threads::Threads)
 # Learning finds the families through their registry, and a stored model is refitted, so these link as one.
 file(GLOB families CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ops/*)
 list(FILTER families EXCLUDE REGEX "[.]")
-gemmcast_module(model FOLDERS learn ops ${families} store USES power forest data
+gemmcast_module(model FOLDERS learn ops ${families} store store/format1 USES power forest data
                 LIBRARIES fmt::fmt ZLIB::ZLIB HEADERS Eigen3::Eigen)
 
 gemmcast_module(tune USES model LIBRARIES fmt::fmt)
@@ -56,8 +56,10 @@ gemmcast_embed(gemmcast_workload families_json "${PROJECT_SOURCE_DIR}/data/famil
 foreach(table software all_reduce engines frameworks)
   gemmcast_embed(gemmcast_system ${table}_csv "${PROJECT_SOURCE_DIR}/data/${table}.csv")
 endforeach()
-gemmcast_embed(gemmcast_data format_1_devices_csv "${PROJECT_SOURCE_DIR}/data/format-1/devices.csv")
-gemmcast_embed(gemmcast_data format_1_architectures_csv "${PROJECT_SOURCE_DIR}/data/format-1/architectures.csv")
+gemmcast_embed(gemmcast_data reserved_names "${PROJECT_SOURCE_DIR}/data/reserved-names.txt")
+foreach(table devices architectures)
+  gemmcast_embed(gemmcast_model format_1_${table}_csv "${CMAKE_CURRENT_SOURCE_DIR}/store/format1/${table}.csv")
+endforeach()
 gemmcast_embed_all(gemmcast_model built_in_models "${PROJECT_SOURCE_DIR}/models/*.model")
 gemmcast_embed(gemmcast_report vega_js "${gemmcast_vega_script}")
 gemmcast_embed(gemmcast_report explorer_body_html "${CMAKE_CURRENT_SOURCE_DIR}/report/web/explorer.html")

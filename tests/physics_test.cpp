@@ -5,7 +5,13 @@
 
 namespace gemmcast::test {
 
-using physics::estimate;
+namespace {
+
+physics::Estimate estimate(const Query& query) {
+  return physics::Estimator(query, physics::starting_constants(query)).estimate(query);
+}
+
+}  // namespace
 
 TEST(Occupancy, MatchesCudaForThePapersTiles) {
   const std::map<int, int> blocks_by_tile{{1, 24}, {4, 24}, {8, 24}, {16, 6}, {32, 1}};

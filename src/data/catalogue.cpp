@@ -183,8 +183,8 @@ std::shared_ptr<const Device> Catalogue::add(DeviceFields fields) {
 
 void Catalogue::give_up_name(const std::shared_ptr<const Device>& holder) {
   // Users' files describe boards that joined the catalogue only later, and must still open.
-  static const std::vector<Device> earlier = format_1_catalogue();
-  if (!is_built_in(*holder) || std::ranges::count(earlier, holder->name, &Device::name) > 0)
+  if (!is_built_in(*holder) ||
+      std::ranges::count(split(embedded::reserved_names(), '\n'), holder->name) > 0)
     throw InputError(fmt::format("{} is already a device with other figures: choose another name",
                                  quote(holder->name)));
   m_built_in_count -= std::erase(m_devices, holder);

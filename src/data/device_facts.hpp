@@ -27,9 +27,6 @@ bool has_peer_access(const Device& device);
 /// Whether the catalogue has it only to hold public rows whose board is not known.
 bool is_placeholder(const Device& device);
 
-/// The catalogue that model files of format 1 were fitted to.
-std::vector<Device> format_1_catalogue();
-
 /// Throws InputError, naming a figure that is far from any real device's or from its other figures.
 void check_plausible(const Device& device);
 

@@ -304,12 +304,10 @@ Device make_device(DeviceFields fields) {
   return device_among(architectures, std::move(fields));
 }
 
-std::vector<Device> format_1_catalogue() {
-  const std::vector<Architecture> architectures =
-      read_architectures(embedded::format_1_architectures_csv());
+std::vector<Device> make_devices(std::string_view devices_csv, std::string_view architectures_csv) {
+  const std::vector<Architecture> architectures = read_architectures(architectures_csv);
   std::vector<Device> devices;
-  for (DeviceFields& fields :
-       parse_device_records("devices.csv", std::string(embedded::format_1_devices_csv())))
+  for (DeviceFields& fields : parse_device_records("devices.csv", std::string(devices_csv)))
     devices.push_back(device_among(architectures, std::move(fields)));
   return devices;
 }

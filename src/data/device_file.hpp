@@ -32,4 +32,7 @@ DeviceFields parse_device_spec(std::string_view name, std::string_view spec);
 /// Where one of a device's figures comes from. The labels are listed in docs/devices.md.
 std::string figure_origin(const Device& device, std::string_view column);
 
+/// Of a catalogue with architectures of its own.
+std::vector<Device> make_devices(std::string_view devices_csv, std::string_view architectures_csv);
+
 }  // namespace gemmcast

@@ -7,7 +7,7 @@ namespace gemmcast::embedded {
 
 std::string_view devices_csv();
 std::string_view architectures_csv();
-std::string_view format_1_devices_csv();
-std::string_view format_1_architectures_csv();
+/// Of the first release's devices, one to a line.
+std::string_view reserved_names();
 
 }  // namespace gemmcast::embedded

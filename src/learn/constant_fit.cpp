@@ -39,6 +39,7 @@ Query as_it_ran(const Measurement& row) {
 
 /// The rows of one context.
 struct Series {
+  const Model* model = nullptr;
   Rows rows;
   std::vector<Query> queries;
   /// Logs of the times and then of the known powers, less what the model's layers add.
@@ -62,7 +63,7 @@ struct Series {
     ConstantOffsets offsets = base;
     Eigen::Map<Vector>(offsets.data()) += shift;
     const Query& like = rows.front()->query;
-    const auto estimator = family_of(like).physics(like, offsets);
+    const auto estimator = physics_with(*model, like, offsets);
     Eigen::VectorXd result = observed;
     Eigen::Index time_at = 0;
     auto power_at = static_cast<Eigen::Index>(rows.size());
@@ -129,6 +130,7 @@ class ConstantFitter {
       forest::Random(options.seed, group.size()).shuffle(group);
       group.resize(std::min(group.size(), most_rows));
       Series& series = m_series.emplace_back();
+      series.model = &model;
       for (const std::size_t index : group) {
         series.rows.push_back(rows[index]);
         series.queries.push_back(as_it_ran(*rows[index]));

@@ -21,6 +21,9 @@ namespace gemmcast {
 
 class Catalogue;
 struct History;
+namespace learn {
+class Physics;
+}
 
 enum class Target : std::uint8_t { runtime, power, energy, throughput };
 inline constexpr std::array kTargets{Target::runtime, Target::power, Target::energy,
@@ -61,6 +64,17 @@ struct TileReference {
   std::optional<Timer> timer{};
 };
 
+/// What an earlier release fitted a model to, where the model holds no rows to be fitted again.
+class FrozenBase {
+ public:
+  virtual ~FrozenBase() = default;
+  /// Null for an operation that it had not got.
+  [[nodiscard]] virtual std::unique_ptr<learn::Physics> physics(
+      const Query& like, const learn::ConstantOffsets& offsets) const = 0;
+  [[nodiscard]] virtual Device as_it_was(Device device, bool is_in_catalogue,
+                                         Dtype dtype) const = 0;
+};
+
 /// Everything that was learnt. An empty model is the physical model alone.
 /// A scope is a named set of queries, such as one architecture: see docs/model.md.
 struct Model {
@@ -83,8 +97,8 @@ struct Model {
   std::shared_ptr<const History> history;
   /// It was stored under another base, and was fitted again as it was read.
   bool was_refitted = false;
-  /// For format 1 and its calibrations: the catalogue as it was then.
-  std::shared_ptr<const std::vector<Device>> earlier_catalogue;
+  /// Null for today's physical model and catalogue.
+  const FrozenBase* frozen_base = nullptr;
 };
 
 /// Whether the model learnt from any row of the query's device and dtype.

@@ -27,7 +27,7 @@ std::shared_ptr<const Device> catalogue_twin(const Model& model, const Query& qu
   };
   const bool has_rows = model.offsets.contains(scope_key(Scope::hardware, query)) ||
                         model.offsets.contains(scope_key(Scope::device, query));
-  if ((has_rows && !model.earlier_catalogue) || std::ranges::any_of(model.devices, is_named))
+  if ((has_rows && model.frozen_base == nullptr) || std::ranges::any_of(model.devices, is_named))
     return nullptr;
   static const Catalogue catalogue;
   std::shared_ptr<const Device> twin;
@@ -42,18 +42,9 @@ std::shared_ptr<const Device> catalogue_twin(const Model& model, const Query& qu
 std::shared_ptr<const Device> as_fitted(const Model& model, const Query& query) {
   const std::shared_ptr<const Device> twin = catalogue_twin(model, query);
   const auto& device = twin && twin->name != query.device->name ? twin : query.device;
-  const auto& earlier = model.earlier_catalogue;
-  if (!earlier) return device;
-  const auto then = std::ranges::find(*earlier, device->name, &Device::name);
-  if (twin && then != earlier->end() && then->peak_tflops(query.gemm.dtype))
-    return {earlier, &*then};
-  const auto relative = std::ranges::find_if(*earlier, [&](const Device& known) {
-    return known.architecture.compute_capability == device->architecture.compute_capability;
-  });
-  Device own = *device;
-  if (relative != earlier->end()) own.architecture = relative->architecture;
-  own.boost_headroom = 1;
-  return std::make_shared<const Device>(std::move(own));
+  if (model.frozen_base == nullptr) return device;
+  return std::make_shared<const Device>(
+      model.frozen_base->as_it_was(*device, twin != nullptr, query.gemm.dtype));
 }
 
 Query on_device(Query query, std::shared_ptr<const Device> device) {

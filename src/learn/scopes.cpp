@@ -138,7 +138,13 @@ ConstantOffsets offsets_for(const Model& model, const Query& query) {
 }
 
 std::unique_ptr<Physics> physics_for(const Model& model, const Query& like) {
-  return family_of(like).physics(like, offsets_for(model, like));
+  return physics_with(model, like, offsets_for(model, like));
+}
+
+std::unique_ptr<Physics> physics_with(const Model& model, const Query& like,
+                                      const ConstantOffsets& offsets) {
+  auto frozen = model.frozen_base != nullptr ? model.frozen_base->physics(like, offsets) : nullptr;
+  return frozen ? std::move(frozen) : family_of(like).physics(like, offsets);
 }
 
 std::string coverage_key(Target target, Scope scope, const Query& query) {

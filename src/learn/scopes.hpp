@@ -102,6 +102,8 @@ std::vector<std::vector<std::size_t>> group_by_context(const Rows& rows);
 
 ConstantOffsets offsets_for(const Model& model, const Query& query);
 std::unique_ptr<Physics> physics_for(const Model& model, const Query& like);
+std::unique_ptr<Physics> physics_with(const Model& model, const Query& like,
+                                      const ConstantOffsets& offsets);
 
 /// Each family's rows, for those that have any.
 std::vector<Rows> group_by_family(const Rows& rows);

@@ -37,12 +37,7 @@ std::string_view width_name(Dtype dtype) {
 }
 
 physics::Constants starting_board_constants(const Query& like) {
-  // A CPU's constants have other meanings, and its cores are taken as SMs.
-  Device board = *like.device;
-  board.architecture.is_cpu = false;
-  Query on_board = like;
-  on_board.device = std::make_shared<const Device>(std::move(board));
-  physics::Constants constants = physics::starting_constants(on_board);
+  physics::Constants constants = physics::starting_constants(like);
   // Long streams of whole lines come nearer the bandwidth than a GEMM's panels do.
   constants.dram_efficiency = 0.9;
   // A loop goes over one set of operands.

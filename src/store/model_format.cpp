@@ -13,11 +13,10 @@
 #include "data/embedded.hpp"
 #include "difference.hpp"
 #include "embedded.hpp"
+#include "format1/format1.hpp"
 #include "history.hpp"
 #include "learn/family.hpp"
 #include "model_file.hpp"
-#include "ops/cpu_gemm/physics.hpp"
-#include "ops/gemm/later_terms.hpp"
 
 namespace gemmcast {
 namespace {
@@ -31,11 +30,9 @@ std::uint32_t checksum(std::string_view bytes) {
 }
 
 /// The constants and features that offsets and trees refer to by position.
-std::vector<std::string> vocabulary(const learn::Family& family,
-                                    std::size_t most_constants = learn::kMostConstants) {
+std::vector<std::string> vocabulary(const learn::Family& family) {
   std::vector<std::string> names;
   for (const learn::Constant& constant : family.constants()) names.emplace_back(constant.name);
-  names.resize(std::min(names.size(), most_constants));
   names.insert(names.end(), family.features().begin(), family.features().end());
   return names;
 }
@@ -119,9 +116,8 @@ void transfer_devices(auto& archive, auto& devices) {
 void transfer_model(auto& archive, auto& model, bool is_format_1 = false) {
   const auto text = [&](auto& string) { archive.scalars(string); };
   archive.keyed_map(model.offsets, [&](const std::string& scope, auto& offsets) {
-    auto held =
-        std::span(offsets).first(is_format_1 ? physics::kFormat1ConstantCount
-                                             : learn::family_of_scope(scope).constants().size());
+    auto held = std::span(offsets).first(
+        is_format_1 ? format1::kConstants : learn::family_of_scope(scope).constants().size());
     transfer_each(archive, held);
   });
   archive.list(model.layers, [&](auto& layer) { transfer_layer(archive, layer); });
@@ -189,30 +185,12 @@ void transfer_history(auto& archive, auto& history) {
   });
 }
 
-const std::shared_ptr<const std::vector<Device>>& catalogue_of_format_1() {
-  static const auto devices = std::make_shared<const std::vector<Device>>(format_1_catalogue());
-  return devices;
-}
-
 Model parse_format_1(ArchiveReader& archive) {
-  read_vocabulary(archive, vocabulary(learn::family_of_scope(""), physics::kFormat1ConstantCount));
+  std::vector<std::string> names;
+  archive.list(names, [&](std::string& name) { archive.scalars(name); });
   Model model;
   transfer_model(archive, model, true);
-  // A CPU's constants lay in the places of a GPU's.
-  for (auto& [scope, offsets] : model.offsets) {
-    if (!scope.starts_with("cpu|")) continue;
-    const learn::ConstantOffsets stored = std::exchange(offsets, {});
-    const auto& slots = physics::constant_infos();
-    auto* next = offsets.data();
-    for (const physics::CpuConstantInfo& info : physics::cpu_constant_infos())
-      *next++ = stored.at(std::ranges::find(slots, info.slot, &physics::ConstantInfo::member) -
-                          slots.begin());
-  }
-  // Every GEMM on a GPU lies in one of these scopes.
-  for (const char* scope : {"engine|tensor", "engine|vector"})
-    physics::switch_off_later_terms(model.offsets[scope]);
-  physics::restore_format_1_call(model.offsets["regime|call"]);
-  model.earlier_catalogue = catalogue_of_format_1();
+  format1::adopt(model);
   return model;
 }
 
@@ -246,15 +224,15 @@ Model parse_format_2(ArchiveReader& archive) {
     family = &learn::family_of_scope(prefix);
     read_vocabulary(archive, vocabulary(*family));
   });
-  bool has_earlier_catalogue = false;
+  bool is_of_format_1 = false;
   Difference difference;
-  archive.scalar(has_earlier_catalogue);
+  archive.scalar(is_of_format_1);
   archive.scalar(difference.kept_layers);
   archive.list(difference.dropped_keys, [&](std::string& key) { archive.scalars(key); });
   transfer_model(archive, difference.added);
   Model model = joined(base_of(history, families), std::move(difference));
   model.history = history ? std::make_shared<const History>(std::move(*history)) : nullptr;
-  model.earlier_catalogue = has_earlier_catalogue ? catalogue_of_format_1() : nullptr;
+  model.frozen_base = is_of_format_1 ? &format1::base() : nullptr;
   return model;
 }
 
@@ -288,7 +266,7 @@ std::string serialize_model(const Model& model) {
     payload.list(vocabulary(*family), [&](const std::string& name) { payload.scalars(name); });
   });
   const Difference difference = difference_from(base_of(history, families), model);
-  payload.scalar(model.earlier_catalogue != nullptr);
+  payload.scalar(model.frozen_base != nullptr);
   payload.scalar(difference.kept_layers);
   payload.list(difference.dropped_keys, [&](const std::string& key) { payload.scalars(key); });
   transfer_model(payload, difference.added);

@@ -67,10 +67,7 @@ struct CpuConstants {
   double dram_pj_per_byte;
 };
 
-struct CpuConstantInfo : learn::NamedConstant<CpuConstants> {
-  /// Where `Constants` and model format 1 keep it.
-  double Constants::*slot;
-};
+using CpuConstantInfo = learn::NamedConstant<CpuConstants>;
 std::span<const CpuConstantInfo> cpu_constant_infos();
 
 CpuConstants starting_cpu_constants(const Query& query);

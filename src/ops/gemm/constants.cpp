@@ -3,16 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "later_terms.hpp"
-#include "ops/cpu_gemm/physics.hpp"
-
 namespace gemmcast::physics {
 namespace {
 
-/// An offset that makes a later term 0, whatever other scopes add to it.
-constexpr double kSwitchedOff = -1000;
-/// The two scales after them are neutral as they start.
-constexpr std::size_t kLaterTermsEnd = learn::kMostConstants - 2;
 /// How much more of L2 one set of operands may fill than the several that most public loops go
 /// over.
 constexpr double kOneCopyResidence = 3.5;
@@ -247,32 +240,6 @@ Constants starting_constants(const Query& query) {
   }
   // Shared memory serves a quarter of the fp32 lanes, and two barriers take their share.
   if (query.kernel.thread_per_output) constants.math_efficiency = 0.15;
-  if (!chip.is_cpu) return constants;
-  const CpuConstants own = starting_cpu_constants(query);
-  for (const CpuConstantInfo& info : cpu_constant_infos()) constants.*info.slot = own.*info.member;
-  return constants;
-}
-
-void switch_off_later_terms(learn::ConstantOffsets& offsets) {
-  std::fill(offsets.begin() + kFormat1ConstantCount, offsets.begin() + kLaterTermsEnd,
-            kSwitchedOff);
-}
-
-void restore_format_1_call(learn::ConstantOffsets& offsets) {
-  const auto offset_of = [&](double Constants::*member) -> double& {
-    const auto& infos = constant_infos();
-    return offsets.at(std::ranges::find(infos, member, &ConstantInfo::member) - infos.begin());
-  };
-  // Its dispatch was part of its launch, which started from 25 microseconds, not from 2.
-  offset_of(&Constants::launch_us) += std::log(25.0 / 2);
-  offset_of(&Constants::l2_resident_share) -= std::log(kOneCopyResidence);
-}
-
-Constants shifted(Constants constants, const learn::ConstantOffsets& offsets) {
-  constants = learn::shifted_by(constants, constant_infos(), offsets);
-  for (std::size_t index = kFormat1ConstantCount; index < kLaterTermsEnd; ++index) {
-    if (offsets[index] < kSwitchedOff / 2) constants.*constant_infos()[index].member = 0;
-  }
   return constants;
 }
 

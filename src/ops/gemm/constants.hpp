@@ -71,7 +71,6 @@ struct Constants {
   double limit_overshoot;    ///< How far a short run can pass the limit before the clock falls.
   double limit_response_ms;  ///< The kernel time at which half of that overshoot is gone.
 
-  // Models of format 1 have these switched off, so each must do nothing at 0.
   double timer_us;                 ///< What the timer, and a call's dispatch, add to the launch.
   double dispatch_us;              ///< The host's time for a launch, which a loop cannot outrun.
   double boost_share;              ///< Of the headroom above the nominal clock, what a GEMM gets.
@@ -91,7 +90,5 @@ const std::array<ConstantInfo, learn::kMostConstants>& constant_infos();
 
 /// Round numbers that give a sensible answer with no measurements at all.
 Constants starting_constants(const Query& query);
-
-Constants shifted(Constants constants, const learn::ConstantOffsets& offsets);
 
 }  // namespace gemmcast::physics

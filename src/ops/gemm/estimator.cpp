@@ -4,25 +4,19 @@
 #include <cmath>
 
 #include "ops/board.hpp"
-#include "ops/cpu_gemm/physics.hpp"
 #include "traffic.hpp"
 
 namespace gemmcast::physics {
 
 Estimator::Estimator(const Query& like, const Constants& constants)
     : m_constants(constants),
-      m_scheduler(like.device->is_cpu() ? std::nullopt : std::optional(Scheduler(like, constants))),
+      m_scheduler(like, constants),
       m_math_nj_per_operation(math_nj_per_operation(like, constants)) {}
 
 Estimate Estimator::estimate(const Query& query) const {
   const Constants& c = m_constants;
-  if (!m_scheduler) {
-    CpuConstants own{};
-    for (const CpuConstantInfo& info : cpu_constant_infos()) own.*info.member = c.*info.slot;
-    return estimate_on_cpu(query, own);
-  }
   Estimate result{.launch_ms = (c.launch_us + c.timer_us) * 1e-3,
-                  .schedule = m_scheduler->schedule(query)};
+                  .schedule = m_scheduler.schedule(query)};
   const DramTraffic dram = dram_traffic(query, c);
   const DramTraffic quantize = quantize_traffic(query, c);
   result.dram_ms = dram.time_ms;
@@ -39,10 +33,6 @@ Estimate Estimator::estimate(const Query& query) const {
                 .least_ms = fastest_possible_ms(query)},
                result);
   return result;
-}
-
-Estimate estimate(const Query& query) {
-  return Estimator(query, starting_constants(query)).estimate(query);
 }
 
 double fastest_possible_ms(const Query& query) {

@@ -19,13 +19,9 @@ class Estimator {
 
  private:
   Constants m_constants;
-  /// Empty for a CPU.
-  std::optional<Scheduler> m_scheduler;
+  Scheduler m_scheduler;
   double m_math_nj_per_operation;
 };
-
-/// An estimate from the specification alone.
-Estimate estimate(const Query& query);
 
 /// A time that the device cannot beat: its peak rate, and its bandwidth on what L2 cannot hold.
 double fastest_possible_ms(const Query& query);

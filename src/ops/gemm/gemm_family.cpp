@@ -73,7 +73,8 @@ class GpuGemm final : public AnyGemm {
   [[nodiscard]] std::unique_ptr<learn::Physics> physics(
       const Query& like, const learn::ConstantOffsets& offsets) const override {
     return std::make_unique<GpuPhysics>(
-        like, physics::shifted(physics::starting_constants(like), offsets));
+        like,
+        learn::shifted_by(physics::starting_constants(like), physics::constant_infos(), offsets));
   }
 
   [[nodiscard]] learn::Traits traits(const Query& query) const override {

@@ -84,8 +84,7 @@ class OrderedCorrector final : public Corrector {
 }  // namespace
 
 std::unique_ptr<Corrector> ordered_corrector(const Model& model, const Query& like) {
-  // Models of format 1 keep their answers.
-  if (model.earlier_catalogue || (like.gemm.batch == 1 && !is_held_to_burst(model, like)))
+  if (model.frozen_base != nullptr || (like.gemm.batch == 1 && !is_held_to_burst(model, like)))
     return gemm_corrector(model, like);
   return std::make_unique<OrderedCorrector>(model, like);
 }
