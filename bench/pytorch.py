@@ -18,9 +18,9 @@ BATCHES = (1, 16, 32)
 
 
 def main() -> None:
-    constants = Path(sys.argv[2]) / "constants.csv"
-    model = gemmcast.train(sys.argv[1])
-    gemmcast.torch.calibrate_operations(constants, model=model, budget_s=120)
+    path = Path(sys.argv[2]) / "host.model"
+    gemmcast.torch.calibrate_operations(path, model=gemmcast.train(sys.argv[1]), budget_s=120)
+    model = gemmcast.load(path)
     print(f"PyTorch {torch.__version__}, eager, fp32, {torch.get_num_threads()} threads.\n")
     print("| Network | Batch | Measured (ms) | Traced (ms) | Error | Built-in (ms) | Error |")
     print("|---|--:|--:|--:|--:|--:|--:|")
@@ -35,7 +35,7 @@ def main() -> None:
             line = f"| `{name}` | {batch} | {measured_ms:,.0f} |"
             for workload, errors in zip((traced, name), errors_pct, strict=True):
                 answer = gemmcast.network(
-                    workload, device="host", batch=batch, model=model, constants=constants
+                    workload, device="host", batch=batch, model=model
                 )  # type: ignore[call-overload]
                 errors.append(100 * (answer.step_ms / measured_ms - 1))
                 line += f" {answer.step_ms:,.0f} | {errors[-1]:+.0f}% |"

@@ -19,9 +19,9 @@
 
 #include "app/support.hpp"
 #include "gemmcast/gemmcast.hpp"
-#include "gemmcast/system/fitting.hpp"
 #include "importers/import.hpp"
 #include "learn/evaluation.hpp"
+#include "network/network.hpp"
 #include "store/model_file.hpp"
 #include "tune/candidates.hpp"
 #include "tune/ranking.hpp"
@@ -159,27 +159,30 @@ void time_scaling() {
   const double ranking_s =
       each_s([&](const gemmcast::Query& query) { tune::rank(predictor, query, candidates); });
 
-  namespace system = gemmcast::system;
   const gemmcast::workload::Workload llama =
       gemmcast::workload::find_built_in("llama_3.1_70b").value();
   gemmcast::workload::Workload deep = llama;
   for (gemmcast::workload::Operation& operation : deep.operations) operation.count *= 10;
-  const system::Run serving{.device = catalogue.find("h100-sxm").device, .batch = 8};
-  const auto network_s = [&](const gemmcast::workload::Workload& workload, const system::Run& run) {
+  const auto h100 = catalogue.find("h100-sxm").device;
+  const gemmcast::Cluster cluster{h100, std::make_shared<const gemmcast::Fabric>("auto", *h100)};
+  const gemmcast::NetworkSettings serving{.batches = {8}};
+  const auto network_s = [&](const gemmcast::workload::Workload& workload,
+                             const gemmcast::NetworkSettings& settings) {
+    const gemmcast::NetworkJob job = jobs_of(workload, settings, cluster).front();
     return each_s([&](const gemmcast::Query&) {
-      std::ignore = system::NetworkPlan(predictor, workload, run).predict();
+      gemmcast::Costs costs(gemmcast::built_in_model());
+      predict_network(costs, workload, job);
     });
   };
   const auto training_s = [&](std::int64_t gpus) {
-    return network_s(
-        llama, {.device = serving.device, .mode = system::Mode::train, .gpus = gpus, .tensor = 4});
+    return network_s(llama, {.mode = gemmcast::Mode::train, .gpus = {gpus}, .tensor = 4});
   };
   const double gemms_s = each_s([&](const gemmcast::Query&) {
     for (const gemmcast::workload::Operation& operation : llama.operations) {
       const auto* layer = std::get_if<gemmcast::workload::MatMul>(&operation.form);
       if (layer == nullptr) continue;
       for (const std::int64_t m : {8, 4096})
-        predictor.predict({{m, layer->n, layer->k}, serving.device, {}, gemmcast::Regime::cold});
+        predictor.predict({{m, layer->n, layer->k}, h100, {}, gemmcast::Regime::cold});
     }
   });
   fmt::print(

@@ -9,10 +9,10 @@
 #include "core/text.hpp"
 #include "data/device_file.hpp"
 #include "gemmcast/gemmcast.hpp"
-#include "gemmcast/system/fitting.hpp"
 #include "importers/import.hpp"
 #include "learn/evaluation.hpp"
 #include "measure/plan.hpp"
+#include "network/network.hpp"
 #include "store/model_file.hpp"
 #include "trace/analysis.hpp"
 
@@ -38,11 +38,11 @@ void use(const Model& model, const Query& query) {
 
 void use(const std::vector<Trace>& traces) {
   const Model physics;
-  Predictor predictor(physics);
+  Costs costs(physics);
   for (const Trace& one : traces) {
     remarks_on(one, trace::summarise(one));
-    trace::judge(predictor, one);
-    if (std::isnan(trace::forecast(predictor, one, {catalogue().find("v100").device}).kernel_ms))
+    trace::judge(costs.predictor(), one);
+    if (std::isnan(trace::forecast(costs, one, {catalogue().find("v100").device}).kernel_ms))
       throw std::logic_error("a forecast is not a number");
   }
 }
@@ -92,11 +92,13 @@ void run_words(const std::string& bytes) {
 void run_workload(const std::string& bytes) {
   const workload::Workload network = workload::parse_workload("fuzz", bytes);
   const Model physics;
-  Predictor predictor(physics);
-  for (const system::Mode mode : {system::Mode::infer, system::Mode::train}) {
-    const system::NetworkPlan plan(
-        predictor, network, {.device = catalogue().find("l4").device, .mode = mode, .gpus = 2});
-    if (std::isnan(plan.predict().step_ms)) throw std::logic_error("a step is not a number");
+  Costs costs(physics);
+  const auto device = catalogue().find("l4").device;
+  const Cluster cluster{device, std::make_shared<const Fabric>("auto", *device)};
+  for (const Mode mode : {Mode::infer, Mode::train}) {
+    const NetworkJob job = jobs_of(network, {.mode = mode, .gpus = {2}}, cluster).front();
+    if (std::isnan(predict_network(costs, network, job).prediction.step.total_ms()))
+      throw std::logic_error("a step is not a number");
   }
 }
 

@@ -36,7 +36,7 @@ TEST(ModelFile, HoldsAllThatItsRowsNeedToGiveItAgain) {
     rows[at].is_graph_replay = at % 3 == 0;
   }
   const Model model = train(all_of(rows), {.calibrate_intervals = false}).model;
-  const Model again = fit_again(history_of_file(serialize_model(model), "a.model").value(), {});
+  const Model again = fit_again(*parse_model(serialize_model(model), "a.model").history, {});
   const Query query = query_of("256x256x256", "a40");
   EXPECT_EQ(Predictor(again).predict(query).runtime_ms, Predictor(model).predict(query).runtime_ms);
 }

@@ -1,23 +1,9 @@
 // What must hold for any query, of the built-in model and of the physical model alone.
 
-#include <rapidcheck.h>
-
-#include <cstdlib>
-
-#include "support.hpp"
+#include "properties.hpp"
 
 namespace gemmcast::test {
 namespace {
-
-/// The same cases in every run, unless RC_PARAMS asks for others.
-void check_property(const std::function<void()>& property) {
-  setenv("RC_PARAMS", "seed=1 max_success=400", 0);
-  EXPECT_TRUE(rc::check(property));
-}
-
-int pick(int least, int most) {
-  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1));
-}
 
 /// From 1 to 2^`most_doublings`, and a power of two half the time.
 std::int64_t any_size(int most_doublings) {

@@ -24,7 +24,7 @@ TEST(Session, SplitsWeightsThatOverflowOneGpu) {
       Session()
           .network({.network = "llama-3-70b", .device = "h100-sxm", .settings = {.gpus = {4}}})
           .runs.at(0);
-  EXPECT_EQ(run.run.tensor, 4);
+  EXPECT_EQ(run.job.layout.tensor, 4);
   EXPECT_TRUE(run.prediction.fits);
 }
 

@@ -10,7 +10,6 @@
 
 #include "forest/random.hpp"
 #include "gemmcast/gemmcast.hpp"
-#include "gemmcast/system/fitting.hpp"
 #include "importers/import.hpp"
 #include "learn/evaluation.hpp"
 #include "ops/gemm/estimator.hpp"

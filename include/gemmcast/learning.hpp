@@ -29,6 +29,8 @@ struct TrainRequest {
   std::uint64_t seed = 0;
   std::optional<int> threads{};
   bool keeps_incorrect = false;
+  /// By flag: what fills the gaps of measured runs of networks, servers and training.
+  Cells run_settings{};
 };
 
 struct CalibrateRequest {

@@ -3,10 +3,12 @@
 // All that the command line can do. See docs/development.md.
 
 #include "gemmcast/catalogue.hpp"
-#include "gemmcast/jobs.hpp"
 #include "gemmcast/learning.hpp"
 #include "gemmcast/measuring.hpp"
+#include "gemmcast/network.hpp"
+#include "gemmcast/serving.hpp"
 #include "gemmcast/trace.hpp"
+#include "gemmcast/training.hpp"
 #include "gemmcast/tuning.hpp"
 
 namespace gemmcast {
@@ -74,7 +76,6 @@ struct ReportRequest {
   NetworkSettings settings{};
   /// For a trace, as in TraceRequest.
   std::vector<std::string> targets{};
-  Prices hourly_usd{};
 };
 
 struct Report {
@@ -123,6 +124,9 @@ class Session {
   /// Takes a name or a file, and says which part an ambiguous name was taken for.
   std::shared_ptr<const Device> device(const std::string& name);
   void add_devices(const std::vector<std::string>& paths);
+
+  /// With the same devices and options.
+  [[nodiscard]] Session with_model(std::shared_ptr<const Model> model) const;
 
   [[nodiscard]] const Model& model() const;
   [[nodiscard]] const Catalogue& catalogue() const { return m_catalogue; }

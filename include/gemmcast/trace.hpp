@@ -4,8 +4,8 @@
 
 #include <cmath>
 
+#include "gemmcast/job.hpp"
 #include "gemmcast/settings.hpp"
-#include "gemmcast/system/plans.hpp"
 
 namespace gemmcast {
 
@@ -114,7 +114,7 @@ struct Judged {
 };
 
 struct Forecast {
-  system::Machine machine{};
+  Cluster cluster{};
   double kernel_ms = 0;
   Interval kernel_interval_ms{};
   std::optional<double> span_ms{};
@@ -135,8 +135,8 @@ struct TraceRequest {
   std::optional<std::string> device{};
   /// Other GPUs. With limits and no targets, the traced one is the target.
   std::vector<std::string> targets{};
-  std::vector<PowerLimit> power_limits{};
-  Prices hourly_usd{};
+  /// Only the limits and the prices count.
+  ClusterSettings cluster{};
   Part part = Part::summary;
 };
 

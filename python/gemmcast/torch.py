@@ -14,8 +14,7 @@ from torch import nn
 
 from . import _timing
 from ._attention import Attention, measure_attention
-from ._fields import fields
-from ._model import Model, Path, model_of
+from ._model import Model, Path, calibrate
 from ._tracing import Recorder
 
 __all__ = ["Attention", "calibrate_operations", "measure", "measure_attention", "trace"]
@@ -108,10 +107,9 @@ def _random_layers(draw: random.Random) -> tuple[nn.Module, tuple[int, ...]]:
 def calibrate_operations(
     output: Path, *, model: Model | Path | None = None, budget_s: float = 60, seed: int = 0
 ) -> None:
-    """Times layers of random sizes on this CPU, and writes the constants that explain them.
+    """Times layers of random sizes on this CPU, and saves `model` calibrated to them as `output`.
 
-    `model` should be calibrated on this CPU's GEMMs. Pass the same one, and `constants=output`, to
-    `gemmcast.network`.
+    `model` should be calibrated on this CPU's GEMMs. Pass `model=output` to `gemmcast.network`.
     """
     draw = random.Random(seed)
     deadline = time.monotonic() + budget_s
@@ -128,7 +126,4 @@ def calibrate_operations(
                 f"{len(lines)}.json,{shape[0]},{measure(layers, images, budget_s=0.1).runtime_ms}"
             )
         (folder / "timings.csv").write_text("\n".join(lines))
-        fit = fields({"fit": folder / "timings.csv", "device": "host"})
-        constants = model_of(model)._engine.answer("network", fit)
-    lines = ["constant,value", *(f"{row['constant']},{row['value']:.4g}" for row in constants)]
-    pathlib.Path(output).write_text("\n".join(lines) + "\n")
+        calibrate(folder / "timings.csv", model=model, device="host").save(output)

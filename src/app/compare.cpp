@@ -6,7 +6,8 @@
 
 #include "core/text.hpp"
 #include "gemmcast/error.hpp"
-#include "networks.hpp"
+#include "jobs.hpp"
+#include "network/comparison.hpp"
 #include "ops/registry.hpp"
 #include "support.hpp"
 #include "unused.hpp"
@@ -35,15 +36,17 @@ std::vector<std::shared_ptr<const Device>> devices_to_compare(const CompareReque
 std::shared_ptr<const Operation> operation_of(const CompareRequest& request, const Query& like,
                                               std::int64_t gpus) {
   const NetworkSettings& settings = request.settings;
+  const ClusterSettings& cluster = settings.cluster;
   Cells cells = request.operation;
   cells["gpus"] = std::to_string(gpus);
-  if (settings.split.tensor) cells["tensor"] = std::to_string(*settings.split.tensor);
-  if (settings.node_gpus) cells["node_gpus"] = std::to_string(*settings.node_gpus);
-  if (!settings.links.empty()) cells["link"] = settings.links.back();
+  if (settings.tensor) cells["tensor"] = std::to_string(*settings.tensor);
+  if (settings.kv_dtype) cells["kv_dtype"] = to_string(*settings.kv_dtype);
+  if (cluster.gpus_per_node) cells["node_gpus"] = std::to_string(*cluster.gpus_per_node);
+  if (cluster.network_gbps) cells["network_gbps"] = fmt::format("{}", *cluster.network_gbps);
+  if (!cluster.links.empty()) cells["link"] = cluster.links.back();
   return ops::operation_reader(cells).read(nullptr, like);
 }
 
-/// Each GPU runs a kernel of its own, unless they run a collective together.
 void add_kernel_contenders(const CompareRequest& request, Predictor& predictor, Query query,
                            CompareResult& result) {
   const NetworkSettings& settings = request.settings;
@@ -56,113 +59,39 @@ void add_kernel_contenders(const CompareRequest& request, Predictor& predictor, 
   if (!settings.batches.empty()) gemm.batch = settings.batches.front();
   query.regime = request.regime.value_or(query.regime);
   app::apply(request.conditions, query);
+  if (settings.engine) query.engine = settings.engine;
   if (settings.weights) gemm.weights = settings.weights;
   for (const std::int64_t count :
        settings.gpus.empty() ? std::vector<std::int64_t>{1} : settings.gpus) {
     query.operation = operation_of(request, query, count);
-    const Explanation explanation = predictor.explain(query);
-    const Prediction& one = explanation.prediction;
-    const Interval ms = one.runtime_interval_ms.value_or(Interval{one.runtime_ms, one.runtime_ms});
-    const auto gpus = static_cast<double>(count);
-    const double throughput = learn::computes(query) ? gpus * one.tflops : 1e3 / one.runtime_ms;
     result.throughput_unit = learn::computes(query) ? "TFLOP/s" : "calls/s";
-    result.contenders.push_back(
-        {.answer = Predicted{query, explanation},
-         .device = query.device,
-         .gpus = count,
-         .power_limit_w = query.power_limit_w,
-         .throughput = throughput,
-         .throughput_interval = {throughput * (one.runtime_ms / ms.high),
-                                 throughput * (one.runtime_ms / ms.low)},
-         .power_w = one.power_w ? std::optional(gpus * *one.power_w) : std::nullopt,
-         .run_ms = one.runtime_ms,
-         .fits = learn::family_of(query).footprint_bytes(query) <= query.device->usable_bytes()});
+    result.contenders.push_back(contender_of({query, predictor.explain(query)}, count));
   }
 }
 
-Contender contender_of(const NetworkRun& answer) {
-  const system::NetworkPrediction& step = answer.prediction;
-  const auto& tokens = step.generation;
-  const double throughput = tokens                 ? tokens->tokens_per_s
-                            : answer.linpack_order ? 1e3 * step.tflops
-                                                   : step.samples_per_s;
-  return {.answer = answer,
-          .device = answer.run.device,
-          .gpus = answer.run.gpus,
-          .power_limit_w = answer.run.power_limit_w,
-          .throughput = throughput,
-          .throughput_interval = {throughput * (step.step_ms / step.step_interval_ms.high),
-                                  throughput * (step.step_ms / step.step_interval_ms.low)},
-          .power_w = tokens ? tokens->power_w : step.power_w,
-          .run_ms = tokens ? tokens->first_token_ms +
-                                 static_cast<double>(answer.run.new_tokens - 1) * tokens->decode_ms
-                           : step.step_ms,
-          .fits = step.fits};
-}
-
-/// There are no built-in prices.
-void add_prices(const CompareRequest& request, Session& session,
+void add_prices(const CompareRequest& request, app::Jobs& jobs, const Listener& listener,
                 std::vector<Contender>& contenders) {
-  constexpr double kHoursInAYear = 8766;
-  const auto by_catalogue_name = [&](const Prices& given) {
-    Prices prices;
-    for (const auto& [name, usd] : given) prices[session.device(name)->name] = usd;
-    return prices;
-  };
-  const Prices rented = by_catalogue_name(request.hourly_usd);
-  const Prices bought = by_catalogue_name(request.purchase_usd);
-  const double usd_per_kwh = request.usd_per_kwh.value_or(0);
-  if (usd_per_kwh < 0) throw InputError("--electricity must not be negative");
-  if (!bought.empty() && !request.usd_per_kwh)
-    session.options().listener.note("--purchase without --electricity leaves the power unpaid");
-  for (const auto& [name, usd] : bought) {
-    if (rented.contains(name)) throw InputError(name + " has both a --price and a --purchase");
-  }
+  if (request.usd_per_kwh.value_or(0) < 0) throw InputError("--electricity must not be negative");
+  if (!request.purchase_usd.empty() && !request.usd_per_kwh)
+    listener.note("--purchase without --electricity leaves the power unpaid");
   for (Contender& one : contenders) {
-    const std::string& name = one.device->name;
-    const auto gpus = static_cast<double>(one.gpus);
-    if (rented.contains(name)) one.usd_per_hour = gpus * rented.at(name);
-    if (bought.contains(name) && (usd_per_kwh == 0 || one.power_w)) {
-      one.usd_per_hour = gpus * bought.at(name) / (kHoursInAYear * request.years) +
-                         usd_per_kwh * one.power_w.value_or(0) / 1000;
-    }
-    if (!one.usd_per_hour) continue;
-    one.usd_per_run = *one.usd_per_hour * one.run_ms / 3.6e6;
-    one.throughput_per_usd = one.throughput * 3600 / *one.usd_per_hour;
+    const auto rented = jobs.price_of(*one.device, request.settings.cluster.hourly_usd);
+    const auto bought = jobs.price_of(*one.device, request.purchase_usd);
+    if (rented && bought)
+      throw InputError(one.device->name + " has both a --price and a --purchase");
+    add_price(one, request, rented, bought);
   }
 }
 
-/// Whether the intervals overlap, once scaled so that the throughputs are in this ratio.
-bool overlap(const Contender& left, const Contender& right, double ratio) {
-  const double scale = ratio * right.throughput / left.throughput;
-  return scale * left.throughput_interval.high >= right.throughput_interval.low &&
-         right.throughput_interval.high >= scale * left.throughput_interval.low;
-}
-
-void judge(CompareResult& result) {
-  std::vector<Contender>& all = result.contenders;
-  const Contender& best = *std::ranges::max_element(
-      all, {}, [](const Contender& one) { return std::pair(one.fits, one.throughput); });
-  for (Contender& one : all) {
-    if (one.power_w) one.throughput_per_w = one.throughput / *one.power_w;
-    one.share_of_best = one.throughput / best.throughput;
-    one.is_within_interval_of_best = overlap(one, best, one.share_of_best);
-  }
-  using enum Verdict::Merit;
-  for (const Verdict::Merit merit : {throughput, per_watt, per_dollar}) {
-    std::vector<std::pair<double, std::size_t>> able;
-    for (std::size_t at = 0; at < all.size(); ++at) {
-      const std::optional<double> value = merit == throughput ? all[at].throughput
-                                          : merit == per_watt ? all[at].throughput_per_w
-                                                              : all[at].throughput_per_usd;
-      if (all[at].fits && value) able.emplace_back(-*value, at);
-    }
-    if (able.size() < 2) continue;
-    std::ranges::sort(able);
-    const double ratio = able[0].first / able[1].first;
-    result.verdicts.push_back({merit, able[0].second, able[1].second, ratio,
-                               overlap(all[able[0].second], all[able[1].second], ratio)});
-  }
+/// Few run a language model in eager PyTorch, where the host sets the pace on any GPU.
+NetworkSettings settings_for(const workload::Workload& workload, NetworkSettings settings,
+                             const Listener& listener) {
+  if (!workload.generates || settings.stack) return settings;
+  settings.stack = Stack::compiled;
+  listener.note(fmt::format(
+      "compared as gemmcast plan {} would run it; for eager PyTorch, pass --stack eager",
+      settings.mode == Mode::train ? "training" : "serving"));
+  return settings;
 }
 
 }  // namespace
@@ -173,11 +102,12 @@ CompareResult Session::compare(const CompareRequest& request) {
   if (std::error_code ignored; path && std::filesystem::is_regular_file(*path, ignored)) {
     if (auto found = app::expectations_of(*path, request, *this)) {
       CompareResult result{.expectations = std::move(*found)};
-      app::tell_unused(m_options.listener, request, result);
+      app::tell_unused(*this, request, result);
       return result;
     }
   }
-  app::Networks networks(request.settings, *this);
+  app::Jobs jobs(*this);
+  NetworkSettings settings = request.settings;
   CompareResult result;
   Gemm gemm;
   const auto* word = std::get_if<std::string>(&request.subject);
@@ -192,35 +122,34 @@ CompareResult Session::compare(const CompareRequest& request) {
              (!path && std::isdigit(static_cast<unsigned char>((*word)[0])) != 0)) {
     validate(gemm = app::shape_of(request.subject));
   } else {
-    networks.warn_of_uncosted(result.workload.emplace(networks.load(*word)));
-    const bool generates =
-        result.workload->generates && request.settings.mode == system::Mode::infer;
+    settings = settings_for(result.workload.emplace(jobs.workload_of(*word, settings)), settings,
+                            m_options.listener);
+    const bool generates = result.workload->generates && settings.mode == Mode::infer;
     result.throughput_unit = generates                        ? "tokens/s"
                              : result.workload->linpack_order ? "GFLOP/s"
                                                               : "samples/s";
   }
   std::vector<std::string> refusals;
   const auto devices = devices_to_compare(request, *this);
-  const NetworkSettings& settings = request.settings;
   const std::size_t most_runs = m_options.may_read_files ? 50'000 : 2048;
   const auto count = [](const auto& values) { return std::max<std::size_t>(1, values.size()); };
-  if (devices.size() * count(settings.power_limits) * count(settings.batches) *
+  if (devices.size() * count(settings.cluster.power_limits) * count(settings.batches) *
           count(settings.gpus) >
       most_runs)
     throw InputError(fmt::format(
         "the devices, --power-limit, --batch and --gpus may give up to {} runs", most_runs));
   for (const auto& on : devices) {
-    for (const std::optional<double>& limit_w :
-         app::power_limits_w(request.settings.power_limits, *on)) {
+    for (const Cluster& cluster : jobs.clusters_of(on, settings.cluster)) {
       try {
-        app::check_power_limit(*on, limit_w, m_options.listener);
+        jobs.check_limit(cluster);
         if (!result.workload) {
-          add_kernel_contenders(request, networks.predictor,
-                                {.gemm = gemm, .device = on, .power_limit_w = limit_w}, result);
+          add_kernel_contenders(
+              request, jobs.costs().predictor(),
+              {.gemm = gemm, .device = on, .power_limit_w = cluster.power_limit_w}, result);
           continue;
         }
-        for (const system::Run& run : networks.runs(*result.workload, on, limit_w))
-          result.contenders.push_back(contender_of(networks.predict(*result.workload, run)));
+        for (const NetworkRun& run : jobs.network_runs(*result.workload, settings, cluster))
+          result.contenders.push_back(contender_of(run));
       } catch (const InputError& error) {
         if (refusals.empty() || refusals.back() != error.what())
           refusals.emplace_back(error.what());
@@ -228,10 +157,10 @@ CompareResult Session::compare(const CompareRequest& request) {
     }
   }
   if (result.contenders.empty()) throw InputError(refusals.at(0));
-  add_prices(request, *this, result.contenders);
+  add_prices(request, jobs, m_options.listener, result.contenders);
   for (const std::string& refusal : refusals) m_options.listener.warn("left out: " + refusal);
   judge(result);
-  app::tell_unused(m_options.listener, request, result);
+  app::tell_unused(*this, request, result);
   return result;
 }
 

@@ -6,7 +6,8 @@
 
 #include "core/text.hpp"
 #include "gemmcast/error.hpp"
-#include "networks.hpp"
+#include "jobs.hpp"
+#include "network/comparison.hpp"
 #include "plans.hpp"
 #include "support.hpp"
 
@@ -23,7 +24,7 @@ std::string_view part_after(std::string_view text, std::string_view mark, std::s
 class ResultComparison {
  public:
   ResultComparison(TableReader& table, const CompareRequest& request, Session& session)
-      : m_table(table), m_session(session), m_networks(request.settings, session) {
+      : m_table(table), m_session(session), m_settings(request.settings.cluster), m_jobs(session) {
     if (request.devices.size() > 1) throw InputError("a benchmark's output takes one --device");
     if (!request.devices.empty()) m_given_device = session.device(request.devices.front());
   }
@@ -66,29 +67,31 @@ class ResultComparison {
 
   Expectation expect_collective() {
     const auto device = device_or_ask(text("device"));
-    system::Topology topology = *m_networks.topology(device);
     const std::int64_t gpus = count("gpus").value_or(0);
+    ClusterSettings settings = m_settings;
     if (count("nodes") > 1 && gpus > 1)
-      topology.set_gpus_per_node(std::max<std::int64_t>(1, gpus / *count("nodes")));
-    const auto time_ms =
-        topology.collective_ms(m_networks.predictor, text("op"),
-                               m_table.number(m_table.column("bytes")).value_or(0), gpus);
+      settings.gpus_per_node = std::max<std::int64_t>(1, gpus / *count("nodes"));
+    const Cluster cluster = m_jobs.clusters_of(device, settings).front();
+    // These pass the buffer along once.
+    const bool is_chain = text("op") == "broadcast" || text("op") == "reduce";
+    const auto kind = ops::collective::find_kind(is_chain ? "send_recv" : text("op"));
+    if (!kind || gpus < 2)
+      return {.device = device, .remark = "the collective or the number of GPUs is not known"};
+    const double bytes = m_table.number(m_table.column("bytes")).value_or(0);
     return {.device = device,
-            .expected = time_ms,
-            .remark = time_ms ? "over " + topology.name()
-                              : "the collective or the number of GPUs is not known"};
+            .expected = m_jobs.costs().collective_ms({*kind, bytes, gpus}, cluster),
+            .remark = "over " + cluster.fabric->name()};
   }
 
-  Expectation expect(const workload::Workload& workload, system::Run run) {
-    run.topology = m_networks.topology(run.device);
-    const system::NetworkPrediction answer =
-        system::NetworkPlan(m_networks.predictor, workload, run).predict(m_networks.software);
-    const double value = workload.linpack_order ? 1e3 * answer.tflops : answer.samples_per_s;
-    return {.device = run.device,
-            .expected = value,
-            .interval = Interval{value * answer.step_ms / answer.step_interval_ms.high,
-                                 value * answer.step_ms / answer.step_interval_ms.low},
-            .remark = std::string(to_string(answer.basis))};
+  Expectation expect(const workload::Workload& workload,
+                     const std::shared_ptr<const Device>& device, const NetworkSettings& settings) {
+    const Contender one = contender_of(
+        m_jobs.network_runs(workload, settings, m_jobs.clusters_of(device, m_settings).front())
+            .front());
+    return {.device = device,
+            .expected = one.throughput,
+            .interval = one.throughput_interval,
+            .remark = std::string(to_string(std::get<NetworkRun>(one.answer).prediction.basis))};
   }
 
   Expectation expect_benchmark() {
@@ -100,8 +103,8 @@ class ResultComparison {
       // A CPU's processes share its cores, and a GPU has one to itself.
       const std::int64_t gpus =
           count("gpus").value_or(device->is_cpu() ? 1 : count("processes").value_or(1));
-      return expect({.name = "hpl", .linpack_order = count("n").value_or(0)},
-                    {.device = device, .gpus = gpus});
+      return expect({.name = "hpl", .linpack_order = count("n").value_or(0)}, device,
+                    {.gpus = {gpus}});
     }
     const auto workload = workload::find_built_in(part_after(description, "Model:", " - "));
     const std::string_view batch = part_after(description, "Batch Size:", " - ");
@@ -115,14 +118,14 @@ class ResultComparison {
     // That test feeds 224x224 images in fp32, whose convolutions use tf32 where there is any. Its
     // batches/sec count samples.
     const Dtype dtype = device->peak_tflops(Dtype::tf32) ? Dtype::tf32 : Dtype::fp32;
-    return expect(
-        workload->sequence ? *workload : *workload::find_built_in(workload->name, 224),
-        {.device = device, .dtype = dtype, .batch = parse_count(batch, "the batch size")});
+    return expect(workload->sequence ? *workload : *workload::find_built_in(workload->name, 224),
+                  device, {.dtype = dtype, .batches = {parse_count(batch, "the batch size")}});
   }
 
   TableReader& m_table;
   const Session& m_session;
-  Networks m_networks;
+  const ClusterSettings& m_settings;
+  Jobs m_jobs;
   std::shared_ptr<const Device> m_given_device;
 };
 

@@ -1,6 +1,7 @@
 // Every command, and each of its fields: a new flag is one line here.
 
 #include <algorithm>
+#include <set>
 
 #include "gemmcast/error.hpp"
 #include "ops/registry.hpp"
@@ -50,7 +51,7 @@ void declare(Form& f, GemmConditions& c) {
   add(f, c.accumulator, {"accumulate", "TYPE", "fp32 (default) or fp16", "", {"fp32", "fp16"}});
   add(f, c.timer, {"timer", "TIMER", "profiler, events, loop or host (default: the regime's usual one)", "", {"profiler", "events", "loop", "host"}});
   add(f, c.operands, {"operands", "VALUES", "random (default), or constant, which draws less power", "", {"random", "constant"}});
-  add(f, c.engine, kEngine);
+  if (f.find("engine") == nullptr) add(f, c.engine, kEngine);
 }
 
 void declare(Form& f, QuerySettings& s) {
@@ -79,8 +80,7 @@ void declare(Form& f, QuerySettings& s) {
 /// A flag that the command already has serves for the column too.
 void declare_operations(Form& f, Cells& operation) {
   for (const learn::Column& column : ops::operation_columns()) {
-    std::string name = column.name;
-    std::ranges::replace(name, '_', '-');
+    const std::string name = dashed(column.name);
     if (f.find(name) == nullptr) add(f, operation[column.name], {name, column.type, column.help});
   }
 }
@@ -91,11 +91,28 @@ void declare(Form& f, PowerWindow& w) {
   add(f, w.interval_s, {"interval", "DURATION", "Between the samples of a log that has no times", "s"});
 }
 
-void declare(Form& f, NetworkSettings& s) {
+void declare(Form& f, ClusterSettings& s) {
+  add(f, s.power_limits, kPowerLimits);
+  add(f, s.links, {"link", "LINK", "pcie, pcie-dual, nvlink, nvswitch, network, or imported files"});
+  add(f, s.gpus_per_node, {"gpus-per-node", "N", "Default: 8, or the device's rack"});
+  add(f, s.network_gbps, {"network-gbps", "GBIT_S", "Between nodes, for one node (default: the device's usual one)"});
+}
+
+/// The fields so far are a table's columns too.
+void end_columns(Form& f) {
+  for (Field& field : f.fields) field.is_column = field.kind != operand;
   add(f, f.options.model, kModel);
-  add(f, s.mode, {"mode", "MODE", "infer (default) or train", "", {"infer", "train"}});
+}
+
+const Field kKvDtype{"kv-dtype", "TYPE", "Of the KV cache (default: as the config says, or 16 bits)"};
+const Field kFramework{"framework", "NAME", "Such as megatron-bridge or torchtitan (default: a typical one)"};
+
+void declare(Form& f, NetworkSettings& s) {
+  add(f, s.mode, {"mode", "MODE", "infer (default) or train", "", {"infer|inference", "train|training"}});
   add(f, s.dtype, {"dtype", "TYPE", "Default: fp16 on a GPU, fp32 on a CPU", "", kDtypeNames});
   add(f, s.stack, {"stack", "STACK", "eager (default), or compiled, as torch.compile and vLLM are", "", {"eager", "compiled"}});
+  add(f, s.engine, kEngine);
+  add(f, s.framework, kFramework);
   add(f, s.batches, {"batch", "N,...", "For each GPU (default 1)"});
   add(f, s.sequence, {"seq", "N", "Tokens in a sample or prompt"});
   add(f, s.new_tokens, {"new-tokens", "N", "Tokens to generate (default 256)"});
@@ -103,20 +120,17 @@ void declare(Form& f, NetworkSettings& s) {
   add(f, s.layout, {"layout", "LAYOUT", "nchw (default) or nhwc", "", {"nchw", "nhwc"}});
   add(f, s.fuses_attention, {"attention", "KIND", "eager or fused (default: fused at 16 bits or fewer)", "", {"eager", "fused"}});
   add(f, s.weights, kWeights);
-  add(f, s.weight_bits, {"weight-bits", "BITS", "8 or 4, for quantised weights", "", {"8", "4"}});
+  add(f, s.kv_dtype, kKvDtype);
   add(f, s.optimizer, {"optimizer", "NAME", "adam, sgd or none", "", {"none", "sgd", "adam"}});
-  add(f, s.power_limits, kPowerLimits);
   add(f, s.linpack_order, {"order", "N", "Of hpl (default: what fills the memory)"});
   add(f, s.gpus, {"gpus", "N,...", "Default 1"});
-  add(f, s.links, {"link", "LINK", "pcie, pcie-dual, nvlink, nvswitch, network, or imported files"});
-  add(f, s.split.kind, {"parallel", "KIND", "data, tensor or pipeline (default: data, where the weights fit)", "", {"auto", "data", "tensor", "pipeline"}});
-  add(f, s.split.tensor, {"tensor", "N", "GPUs that share each layer"});
-  add(f, s.split.pipeline, {"pipeline", "N", "Stages"});
-  add(f, s.split.microbatches, {"microbatches", "N", "Default: four for each stage"});
-  add(f, s.node_gpus, {"node-gpus", "N", "Default 8"});
-  add(f, s.network_gbps, {"network-gbps", "GBIT_S", "Between nodes, for each GPU"});
+  add(f, s.parallelism, {"parallel", "KIND", "data, tensor or pipeline (default: data, where the weights fit)", "", {"auto", "data", "tensor", "pipeline"}});
+  add(f, s.tensor, {"tensor", "N", "The degree of tensor parallelism"});
+  add(f, s.pipeline, {"pipeline", "N", "Stages"});
+  add(f, s.microbatches, {"microbatches", "N", "Default: four for each stage"});
   add(f, s.jobs, {"jobs", "N", "Copies that share each GPU: an estimate"});
-  add(f, s.constants, path("constants", "What network --fit printed"));
+  declare(f, s.cluster);
+  end_columns(f);
 }
 
 void declare_learning(Form& f, TrainRequest& r, bool needs_tables = true) {
@@ -126,6 +140,27 @@ void declare_learning(Form& f, TrainRequest& r, bool needs_tables = true) {
   add(f, r.threads, {"threads", "N", "Default: all cores. The result does not depend on it"});
   declare(f, r.settings);
   declare_operations(f, r.settings.operation);
+}
+
+/// Each column of a job is a flag too. One that the command already has serves for both.
+void declare_runs(Form& f, Cells& settings) {
+  std::set<std::string> declared;
+  for (const char* command : {"network", "plan serving", "plan training"}) {
+    for (const Form job(command); Field column : job.fields) {
+      if (!column.is_column) continue;
+      if (f.find(column.name) == nullptr) {
+        column.help = "For measured runs, as in " + job.command;
+        column.set = [](const Value&) {};
+        f.fields.push_back(column);
+      }
+      Field& field = *std::ranges::find(f.fields, f.find(column.name)->name, &Field::name);
+      if (!declared.insert(field.name).second) continue;
+      field.set = [&settings, name = field.name, set = field.set](const Value& given) {
+        set(given);
+        settings[name] = given.text();
+      };
+    }
+  }
 }
 
 const Field kPreset{"preset", "PRESET", "standard (default), or paper for the paper's forests", "", {"standard", "paper"}};
@@ -164,6 +199,7 @@ void declare(Form& f, CalibrateRequest& r) {
   add(f, f.output, path("output", "The model file to write", value, true));
   add(f, f.options.model, kModel);
   declare_learning(f, r.training, false);
+  declare_runs(f, r.training.run_settings);
 }
 
 void declare(Form& f, EvaluateRequest& r) {
@@ -177,6 +213,7 @@ void declare(Form& f, EvaluateRequest& r) {
   add(f, r.repeats, {"repeats", "N", "Average over this many split seeds (default 1)"});
   add(f, r.part, {"show", "PART", "Only scores, worst or importance (CSV holds one; default scores)", "", {"scores", "worst", "importance"}});
   declare_learning(f, r.training);
+  declare_runs(f, r.training.run_settings);
 }
 
 void declare(Form& f, MeasureRequest& r) {
@@ -242,10 +279,10 @@ void declare(Form& f, ImportRequest& r) {
 
 void declare(Form& f, NetworkRequest& r) {
   add(f, r.network, {"NAME", "", "A built-in network, a config.json or a workload file", "", {}, operand});
+  add(f, r.network, {"network", "MODEL", "The same"});
   add(f, r.device, {"device", "DEVICE", "A catalogue name, a device file or host"});
   declare(f, r.settings);
   add(f, r.part, {.name = "show", .type = "PART", .help = "layers, links or workload instead of the summary", .choices = {"summary", "layers", "links", "workload"}, .is_local = true});
-  add(f, r.fit, path("fit", "Print the software's constants, fitted to these network timings"));
 }
 
 void declare(Form& f, CompareRequest& r) {
@@ -257,7 +294,7 @@ void declare(Form& f, CompareRequest& r) {
   declare(f, r.conditions);
   declare_operations(f, r.operation);
   add(f, r.config, path("config", "The model that a server's benchmark ran: a name or a config.json"));
-  add(f, r.hourly_usd, kPrice);
+  add(f, r.settings.cluster.hourly_usd, kPrice);
   add(f, r.purchase_usd, {"purchase", "D=USD", "For one GPU; may be repeated", "", {}, repeated});
   add(f, r.usd_per_kwh, signed_number("electricity", "USD", "For a kWh, with --purchase"));
   add(f, r.years, {"years", "YEARS", "Over which a purchase is spread (default 3)"});
@@ -265,20 +302,13 @@ void declare(Form& f, CompareRequest& r) {
 
 const Field kObjective{"objective", "WHAT", "cost, gpus, energy or time", "", {"cost", "gpus", "energy", "time"}};
 
-/// The fields so far are a table's columns too.
 void declare_after_columns(Form& f, PlanSettings& s) {
   add(f, s.weights, kWeights);
-  add(f, s.power_limits, kPowerLimits);
-  add(f, s.links, {"link", "LINK", "pcie, pcie-dual, nvlink, nvswitch, network, or imported files"});
-  add(f, s.gpus_per_node, {"gpus-per-node", "N", "Default 8"});
-  add(f, s.network_gbps, {"network-gbps", "GBIT_S", "Between nodes, for one node (default: the device's usual one)"});
-  for (Field& field : f.fields) field.is_column = true;
-  add(f, s.hourly_usd, kPrice);
+  declare(f, s.cluster);
+  end_columns(f);
+  add(f, s.cluster.hourly_usd, kPrice);
   add(f, s.top, {"top", "N", "Plans to show (default 10)"});
   add(f, s.input, path("input", "Answer each row of this table, and search nothing; flags fill its gaps"));
-  add(f, s.fit, path("fit", "Print the constants, fitted to these measured runs"));
-  add(f, s.constants, path("constants", "What --fit printed"));
-  add(f, f.options.model, kModel);
 }
 
 void declare(Form& f, PlanSettings& s) {
@@ -288,16 +318,16 @@ void declare(Form& f, PlanSettings& s) {
 }
 
 void declare(Form& f, ServingRequest& r) {
-  system::Serving& s = r.serving;
+  Serving& s = r.serving;
   declare(f, r.settings);
   add(f, s.engine, kEngine);
   add(f, s.engine_version, {"engine-version", "VERSION", "Whose memory rules and flags apply (default: the newest that was checked)"});
-  add(f, s.kv_dtype, {"kv-dtype", "TYPE", "Of the KV cache (default: as the config says, or 16 bits)"});
-  add(f, r.goal.most_gpus, {"gpus", "N", "The most that may be used (default: a node, or what the weights need)"});
-  add(f, r.goal.tensor, {"tensor", "N", "GPUs that share each layer (default: searched, as are the next three)"});
-  add(f, r.goal.pipeline, {"pipeline", "N", "Stages"});
-  add(f, r.goal.expert, {"expert", "N", "Of a stage's GPUs, those that share out the experts"});
-  add(f, r.goal.attention_data, {"attention-data", "N", "Groups that each run their own requests, and share the experts"});
+  add(f, s.kv_dtype, kKvDtype);
+  add(f, r.goal.layout.gpus, {"gpus", "N", "The most that may be used (default: a node, or what the weights need)"});
+  add(f, r.goal.layout.tensor, {"tensor", "N", "The degree of tensor parallelism (default: searched, as are the next three)"});
+  add(f, r.goal.layout.pipeline, {"pipeline", "N", "Stages"});
+  add(f, r.goal.layout.expert, {"expert", "N", "The degree of expert parallelism, among a stage's GPUs"});
+  add(f, r.goal.layout.attention_data, {"attention-data", "N", "Groups that each run their own requests, and share the experts"});
   add(f, s.batching, {"batching", "KIND", "continuous (default), static or offline", "", {"continuous", "static", "offline"}});
   add(f, s.input_tokens, {"input-tokens", "N", "In a prompt, on average (default 1024)"});
   add(f, s.output_tokens, {"output-tokens", "N", "In an answer, on average (default 256)"});
@@ -320,22 +350,22 @@ void declare(Form& f, ServingRequest& r) {
 }
 
 void declare(Form& f, TrainingRequest& r) {
-  system::Training& t = r.training;
+  Training& t = r.training;
   declare(f, r.settings);
-  add(f, t.framework, {"framework", "NAME", "Such as megatron-bridge or torchtitan (default: a typical one)"});
+  add(f, t.framework, kFramework);
   add(f, r.dtype, {"dtype", "TYPE", "Of the products (default bf16)", "", kDtypeNames});
-  add(f, r.goal.most_gpus, {"gpus", "N", "The most that may be used (default 8)"});
-  add(f, r.goal.tensor, {"tensor", "N", "GPUs that share each layer (default: searched, as are the next seven)"});
-  add(f, r.goal.pipeline, {"pipeline", "N", "Stages"});
-  add(f, r.goal.context, {"context", "N", "GPUs that share each sequence"});
-  add(f, r.goal.expert, {"expert", "N", "GPUs that share out the experts"});
-  add(f, r.goal.virtual_stages, {"virtual-stages", "N", "Interleaved on each GPU"});
-  add(f, r.goal.sharding, {"shard", "WHAT", "none, optimizer, gradients or full: ZeRO's stages", "", {"none|0", "optimizer|1|zero1", "gradients|2|zero2", "full|3|zero3|fsdp"}});
+  add(f, r.goal.layout.gpus, {"gpus", "N", "The most that may be used (default 8)"});
+  add(f, r.goal.layout.tensor, {"tensor", "N", "The degree of tensor parallelism (default: searched, as are the next seven)"});
+  add(f, r.goal.layout.pipeline, {"pipeline", "N", "Stages"});
+  add(f, r.goal.layout.context, {"context", "N", "The degree of context parallelism"});
+  add(f, r.goal.layout.expert, {"expert", "N", "The degree of expert parallelism"});
+  add(f, r.goal.layout.virtual_stages, {"virtual-stages", "N", "Interleaved on each GPU"});
+  add(f, r.goal.layout.sharding, {"shard", "WHAT", "none, optimizer, gradients or full: ZeRO's stages", "", {"none|0", "optimizer|1|zero1", "gradients|2|zero2", "full|3|zero3|fsdp"}});
   add(f, r.goal.recompute, {"recompute", "WHAT", "none, selective or full", "", {"none", "selective", "full"}});
   add(f, r.goal.micro_batch, {"micro-batch", "N", "Sequences"});
   add(f, r.goal.global_batch, {"global-batch", "N", "Sequences in a step (default: 8 for each GPU)"});
   add(f, t.sequence, {"sequence", "N", "Tokens (default 2048)"});
-  add(f, t.is_sequence_parallel, {"sequence-parallel", "0|1", "Default 1"});
+  add(f, r.goal.layout.is_sequence_parallel, {"sequence-parallel", "0|1", "Default 1"});
   add_call(f, {"lora-rank", "N", "Train adapters alone; with --weights int4, QLoRA"}, [&t](const Value& given, const Field& field) {
     t.lora_rank.reset();
     if (parse_number(given.text()) != 0.0) assign(t.lora_rank, given, field);
@@ -354,8 +384,8 @@ void declare(Form& f, TraceRequest& r) {
   add(f, r.paths, path("FILE", "Traces of PyTorch's profiler; SQLite exports or kernel summaries of Nsight Systems", operands, true));
   add(f, r.device, {"device", "DEVICE", "For a file that does not name its GPU; host for a trace of the CPU"});
   add(f, r.targets, kOtherGpus);
-  add(f, r.power_limits, kPowerLimits);
-  add(f, r.hourly_usd, kPrice);
+  add(f, r.cluster.power_limits, kPowerLimits);
+  add(f, r.cluster.hourly_usd, kPrice);
   add(f, r.part, {"show", "PART", "summary (default); GEMMs and attention as operations; those that are slow; or all", "", {"summary", "operations", "slow", "all"}});
   add(f, f.options.model, kModel);
 }
@@ -369,7 +399,7 @@ void declare(Form& f, ReportRequest& r) {
   declare(f, r.window);
   declare(f, r.settings);
   add(f, r.targets, kOtherGpus);
-  add(f, r.hourly_usd, kPrice);
+  add(f, r.settings.cluster.hourly_usd, kPrice);
 }
 
 void declare(Form& f, ServeRequest& r) {
@@ -394,7 +424,7 @@ const std::vector<Command>& all_commands() {
     {"predict", "Predict time, power and energy", "4096x11008x4096 --device h100-sxm --dtype bf16", PredictRequest{}},
     {"devices", "List the devices, or show one with its figures' origins", "h100-sxm", DevicesRequest{}},
     {"train", "Learn a model from measurements alone", "results.csv -o my.model", TrainRequest{}},
-    {"calibrate", "Adapt a model to a few rows from your GPU", "results.csv --device rtx-4090 -o my.model", CalibrateRequest{}},
+    {"calibrate", "Adapt a model to your own timings of kernels, networks, servers or training", "results.csv --device rtx-4090 -o my.model", CalibrateRequest{}},
     {"evaluate", "Measure accuracy on held-out rows", "results.csv --split weights", EvaluateRequest{}},
     {"measure", "Time real kernels on this CPU or a CUDA GPU", "256:2048 1,16x4096x4096 --device host --kernel blas,blocked -o results.csv", MeasureRequest{}},
     {"tune", "Choose a tile, a power limit or better dimensions", "16x4096x4096 --device a100 --kernel triton --top 3 --emit triton", TuneRequest{}},

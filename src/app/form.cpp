@@ -10,11 +10,36 @@
 
 namespace gemmcast::app {
 
+std::string dashed(std::string name) {
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
+std::vector<std::string_view> Field::spellings() const {
+  // Each line is one setting, whichever command has it.
+  static const std::vector<std::vector<std::string_view>> settings{
+      {"seq", "sequence", "seq-len", "input-tokens"},
+      {"new-tokens", "output-tokens"},
+      {"node-gpus", "gpus-per-node"},
+      {"weights", "weight-bits"}};
+  std::vector<std::string_view> all{name};
+  for (const auto& alike : settings) {
+    if (std::ranges::count(alike, name) > 0)
+      std::ranges::remove_copy(alike, std::back_inserter(all), name);
+  }
+  return all;
+}
+
 const Field* Form::find(std::string_view name) const {
-  std::string dashed(name);
-  std::ranges::replace(dashed, '_', '-');
-  const auto found = std::ranges::find_if(fields, [&](const Field& field) {
-    return dashed == field.name || (!field.unit.empty() && dashed == field.name + '-' + field.unit);
+  // As the output of `network`, and tables of measured networks, have them.
+  static const std::map<std::string_view, std::string_view> columns{
+      {"tensor_parallel", "tensor"}, {"pipeline_parallel", "pipeline"}, {"batch_per_gpu", "batch"}};
+  const std::string flag = dashed(std::string(columns.contains(name) ? columns.at(name) : name));
+  auto found = std::ranges::find(fields, flag, &Field::name);
+  if (found != fields.end()) return &*found;
+  found = std::ranges::find_if(fields, [&](const Field& field) {
+    return std::ranges::count(field.spellings(), flag) > 0 ||
+           (!field.unit.empty() && flag == field.name + '-' + field.unit);
   });
   return found == fields.end() ? nullptr : &*found;
 }
@@ -35,9 +60,12 @@ Listener Form::naming_unused(Listener listener) const {
   listener.unused = [untold, warn = listener.warn](const std::vector<std::string>& flags,
                                                    std::string_view reason) {
     std::vector<std::string> named;
-    for (std::string flag : flags) {
-      std::ranges::replace(flag, '_', '-');
-      if (untold->erase(flag) > 0) named.push_back("--" + flag);
+    for (const std::string& flag : flags) {
+      const Field field{dashed(flag)};
+      for (const std::string_view spelling : field.spellings()) {
+        if (untold->erase(std::string(spelling)) > 0)
+          named.push_back(fmt::format("--{}", spelling));
+      }
     }
     if (named.empty()) return;
     warn(fmt::format("{} {} no effect {}", fmt::join(named, ", "),

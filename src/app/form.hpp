@@ -35,13 +35,18 @@ struct Field {
   /// It names a file, or puts this machine to work, so HTTP does not offer it.
   bool is_local = false;
   bool may_be_negative = false;
-  /// A table of plans may give it for each row.
+  /// A table of jobs may give it for each row.
   bool is_column = false;
   std::function<void(const Value&)> set{};
 
+  /// Its name, and then those that other commands have for the same setting.
+  [[nodiscard]] std::vector<std::string_view> spellings() const;
   /// For messages.
   [[nodiscard]] std::string flag() const { return "--" + name; }
 };
+
+/// A column's name as a flag has it.
+std::string dashed(std::string name);
 
 struct ServeRequest {
   /// 0 takes any that is free.

@@ -8,6 +8,8 @@
 #include "learn/statistics.hpp"
 #include "ops/gemm/paper.hpp"
 #include "records.hpp"
+#include "runs.hpp"
+#include "store/constants_file.hpp"
 #include "support.hpp"
 
 namespace gemmcast {
@@ -32,31 +34,59 @@ void warn_of_unit(const std::vector<Measurement>& rows, const ReadOptions& optio
       *rows.front().file, std::max(ratio, 1 / ratio), ratio < 1 ? "short" : "long", unit, column));
 }
 
-/// The rows of all the tables, prepared for the preset.
-std::vector<Measurement> read_rows(Session& session, const TrainRequest& request, Preset preset) {
-  ReadOptions options = app::read_options(request.settings, session);
-  options.keeps_incorrect = request.keeps_incorrect;
+/// All that the tables hold.
+struct Taught {
+  /// Prepared for the preset.
   std::vector<Measurement> rows;
-  for (const TableSource& source : request.tables) {
-    const auto table = app::open_table(source).as_table(
-        {"m", "n", "k", "runtime_ms"}, session.catalogue(), importers::import_options_of(options));
-    std::vector<Measurement> more = read_measurements(*table, session.catalogue(), options);
-    if (more.empty()) options.warn(table->name() + " has no rows with a runtime");
-    if (!more.empty()) warn_of_unit(more, options);
-    rows.insert(rows.end(), std::make_move_iterator(more.begin()),
-                std::make_move_iterator(more.end()));
-  }
-  if (rows.empty()) throw InputError("there are no rows to work on");
-  if (preset != Preset::paper) return rows;
+  app::StoredRuns stored;
+  /// Of the runs that were just read.
+  std::size_t runs_read = 0;
+  Findings findings;
+  /// Only its stated overheads count.
+  JobModel constants;
+};
+
+std::vector<Measurement> as_in_paper(std::vector<Measurement> rows, const Listener& listener) {
   const std::size_t count = rows.size();
   rows = paper_rows(std::move(rows));
   if (rows.size() < count) {
-    session.options().listener.note(
+    listener.note(
         fmt::format("as in the paper, targets are clipped to their 1st and 99th percentiles, and "
                     "{} rows without x_power_after_w are dropped, which leaves {}",
                     count - rows.size(), rows.size()));
   }
   return rows;
+}
+
+/// Adds to what `taught` has.
+void read_tables(Session& session, const TrainRequest& request, Preset preset, Taught& taught) {
+  ReadOptions options = app::read_options(request.settings, session);
+  options.keeps_incorrect = request.keeps_incorrect;
+  importers::ImportOptions importing = importers::import_options_of(options);
+  importing.instead_of_all = app::run_marks();
+  importing.instead_of_all.emplace_back("constant");
+  Cells flags = request.run_settings;
+  if (flags.contains("network")) importing.instead_of_all.emplace_back("runtime_ms");
+  if (options.defaults.device) flags["device"] = options.defaults.device->name;
+  app::RunReader reader(session, taught.stored);
+  for (const TableSource& source : request.tables) {
+    const auto table = app::open_table(source).as_table({"m", "n", "k", "runtime_ms"},
+                                                        session.catalogue(), importing);
+    if (table->is_of_other_kind() && table->column("constant")) {
+      read_constants(*table, taught.constants);
+    } else if (table->is_of_other_kind()) {
+      taught.runs_read += reader.read(*table, source, flags, taught.findings);
+    } else {
+      std::vector<Measurement> more = read_measurements(*table, session.catalogue(), options);
+      if (more.empty()) options.warn(table->name() + " has no rows with a runtime");
+      if (!more.empty()) warn_of_unit(more, options);
+      std::ranges::move(more, std::back_inserter(taught.rows));
+    }
+  }
+  if (taught.rows.empty() && taught.runs_read == 0 && taught.constants.stated.empty())
+    throw InputError("there are no rows to work on");
+  if (preset == Preset::paper)
+    taught.rows = as_in_paper(std::move(taught.rows), session.options().listener);
 }
 
 TrainOptions train_options(const TrainRequest& request, const Listener& listener, bool is_long) {
@@ -72,16 +102,36 @@ TrainOptions train_options(const TrainRequest& request, const Listener& listener
 TrainResult learn_from(Session& session, const TrainRequest& request, const Model* base) {
   constexpr std::size_t kRowsWorthProgress = 5000;
   const Listener& listener = session.options().listener;
-  const std::vector<Measurement> rows = read_rows(session, request, request.preset);
+  Taught taught;
+  if (base != nullptr) taught.stored = {base->jobs.runs, base->jobs.workloads};
+  const std::size_t earlier_runs = taught.stored.runs.size();
+  read_tables(session, request, request.preset, taught);
+  if (base == nullptr && (taught.runs_read > 0 || !taught.constants.stated.empty()))
+    throw InputError("train learns from kernels alone: give runs of whole jobs to calibrate");
+  const std::vector<Measurement>& rows = taught.rows;
   const TrainOptions options = train_options(request, listener, rows.size() >= kRowsWorthProgress);
-  std::set<std::string_view> devices;
+  std::set<std::string> devices;
   for (const Measurement& row : rows) devices.insert(row.query.device->name);
-  Trained trained =
-      base != nullptr ? calibrate(*base, all_of(rows), options) : train(all_of(rows), options);
-  TrainResult result{std::make_shared<const Model>(std::move(trained.model)), trained.findings,
-                     rows.size(), trained.rows_used, devices.size()};
-  for (const Finding& finding : result.findings) listener.warn(finding.sentence);
-  return result;
+  for (const Cells& run : std::span(taught.stored.runs).subspan(earlier_runs))
+    devices.insert(run.at("device"));
+  Trained trained = base == nullptr ? train(all_of(rows), options)
+                    : rows.empty()  ? Trained{*base, {}}
+                                    : calibrate(*base, all_of(rows), options);
+  const auto model = std::make_shared<Model>(std::move(trained.model));
+  model->was_refitted = false;
+  for (auto& [scope, values] : taught.constants.stated) {
+    values.merge(model->jobs.stated[scope]);
+    model->jobs.stated[scope] = values;
+  }
+  // Overheads rest on the kernels, so new rows of either kind mean a new fit.
+  if (!taught.stored.runs.empty())
+    trained.rows_used +=
+        app::fit_runs(model, std::move(taught.stored), session, options.threads, taught.findings);
+  std::ranges::copy(taught.findings.list(), std::back_inserter(trained.findings));
+  if (trained.rows_used == 0 && taught.runs_read > 0) Findings::refuse(trained.findings);
+  for (const Finding& finding : trained.findings) listener.warn(finding.sentence);
+  return {model, trained.findings, rows.size() + taught.runs_read, trained.rows_used,
+          devices.size()};
 }
 
 Evaluation hold_out(const Rows& rows, const EvaluateRequest& request, const Listener& listener) {
@@ -107,6 +157,21 @@ Evaluation hold_out(const Rows& rows, const EvaluateRequest& request, const List
   return evaluation;
 }
 
+EvaluateResult evaluate_kernels(const std::vector<Measurement>& held,
+                                const EvaluateRequest& request, const Session& session) {
+  const Listener& listener = session.options().listener;
+  const Rows rows = all_of(held);
+  const auto unsound = std::ranges::count_if(
+      held, [](const Measurement& row) { return row.power_w && !has_sound_power(row); });
+  if (unsound > 0) {
+    listener.note(fmt::format(
+        "{} rows have a power that is known to be unsound; only their time is scored", unsound));
+  }
+  if (!request.scores_model) return app::result_of(hold_out(rows, request, listener));
+  std::vector<Outcome> outcomes = outcomes_of(session.model(), rows);
+  return app::result_of({score_by_device(outcomes), std::move(outcomes), 0, session.model()});
+}
+
 }  // namespace
 
 TrainResult Session::train(const TrainRequest& request) {
@@ -125,19 +190,25 @@ EvaluateResult Session::evaluate(const EvaluateRequest& request) {
         "with --model nothing is trained, so --split, --folds and --repeats have no effect");
   const Preset preset =
       request.scores_model && model().paper ? Preset::paper : request.training.preset;
-  const std::vector<Measurement> held = read_rows(*this, request.training, preset);
-  const Rows rows = all_of(held);
-  const auto unsound = std::ranges::count_if(
-      held, [](const Measurement& row) { return row.power_w && !has_sound_power(row); });
-  if (unsound > 0) {
-    listener.note(fmt::format(
-        "{} rows have a power that is known to be unsound; only their time is scored", unsound));
-  }
-  if (!request.scores_model) return app::result_of(hold_out(rows, request, listener));
-  listener.note(
-      "scoring the model as it is on every row; rows that it was trained on will flatter it");
-  std::vector<Outcome> outcomes = outcomes_of(model(), rows);
-  return app::result_of({score_by_device(outcomes), std::move(outcomes), 0, model()});
+  Taught taught;
+  read_tables(*this, request.training, preset, taught);
+  if (taught.rows.empty() && taught.stored.runs.empty()) Findings::refuse(taught.findings.list());
+  for (const Finding& finding : taught.findings.list()) listener.warn(finding.sentence);
+  if (request.scores_model)
+    listener.note(
+        "scoring the model as it is on every row; rows that it was trained on will flatter it");
+  EvaluateResult result =
+      taught.rows.empty() ? EvaluateResult{} : evaluate_kernels(taught.rows, request, *this);
+  if (taught.stored.runs.empty()) return result;
+  EvaluateResult of_runs =
+      app::evaluate_runs(std::move(taught.stored), request, *this,
+                         train_options(request.training, listener, false).threads);
+  if (taught.rows.empty()) return of_runs;
+  std::ranges::move(of_runs.scores, std::back_inserter(result.scores));
+  app::Records worst = app::records_of(result.worst_rows);
+  std::ranges::move(app::records_of(of_runs.worst_rows), std::back_inserter(worst));
+  result.worst_rows = app::table_of(result.worst_rows.name, worst);
+  return result;
 }
 
 }  // namespace gemmcast

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "cluster/fabric.hpp"
 #include "learn/family.hpp"
 #include "records.hpp"
 
@@ -42,25 +43,25 @@ Record kernel_record(const Contender& one) {
 }  // namespace
 
 Record record_of(const workload::Workload& workload, const NetworkRun& result) {
-  const system::Run& run = result.run;
-  const system::NetworkPrediction& answer = result.prediction;
+  const NetworkJob& job = result.job;
+  const NetworkPrediction& answer = result.prediction;
   Record record;
   record.add("network", workload.name)
-      .add("device", run.device->name)
-      .add("mode", run.mode == system::Mode::train ? "train" : "infer");
-  record.add("dtype", cell_of(to_string(run.dtype)))
-      .add("stack", run.stack == system::Stack::eager ? "eager" : "compiled")
-      .add("batch", run.batch);
-  record.add("seq", count_cell(run.sequence))
-      .add("gpus", run.gpus)
-      .add("tensor_parallel", run.tensor)
-      .add("pipeline_parallel", run.pipeline)
-      .add("jobs", run.jobs);
-  record.add("link", run.gpus > 1 ? Cell{run.topology->name()} : Cell{})
-      .add("power_limit_w", cell_of(run.power_limit_w));
-  record.add("parameters", result.linpack_order ? Cell{} : whole_cell(answer.parameters))
+      .add("device", job.device().name)
+      .add("mode", job.mode == Mode::train ? "train" : "infer");
+  record.add("dtype", cell_of(to_string(job.dtype)))
+      .add("stack", job.stack == Stack::eager ? "eager" : "compiled")
+      .add("batch", job.batch);
+  record.add("seq", count_cell(job.sequence))
+      .add("gpus", job.layout.gpus)
+      .add("tensor_parallel", job.layout.tensor)
+      .add("pipeline_parallel", job.layout.pipeline)
+      .add("jobs", job.jobs);
+  record.add("link", job.layout.gpus > 1 ? Cell{job.cluster.fabric->name()} : Cell{})
+      .add("power_limit_w", cell_of(job.cluster.power_limit_w));
+  record.add("parameters", answer.linpack_order ? Cell{} : whole_cell(answer.parameters))
       .add("forward_macs", whole_cell(answer.forward_macs));
-  record.add("pred_step_ms", answer.step_ms)
+  record.add("pred_step_ms", answer.step.total_ms())
       .add("pred_step_lo_ms", answer.step_interval_ms.low)
       .add("pred_step_hi_ms", answer.step_interval_ms.high);
   record.add("pred_samples_per_s", answer.samples_per_s)
@@ -69,21 +70,21 @@ Record record_of(const workload::Workload& workload, const NetworkRun& result) {
   record.add("pred_tflops", answer.tflops)
       .add("pred_peak_share", answer.peak_share)
       .add("pred_busy_share", answer.busy_share);
-  record.add("memory_gb", answer.memory_gb)
+  record.add("memory_gb", answer.memory_bytes * 0x1p-30)
       .add("fits", answer.fits)
       .add("basis", cell_of(to_string(answer.basis)));
   record.add("power_basis", answer.power_w ? cell_of(to_string(answer.power_basis)) : Cell{});
-  record.add("pred_compute_ms", answer.compute_ms)
-      .add("pred_host_wait_ms", answer.host_wait_ms)
-      .add("pred_communication_ms", answer.communication_ms)
-      .add("pred_idle_ms", answer.idle_ms);
+  record.add("pred_compute_ms", answer.step.compute_ms())
+      .add("pred_host_wait_ms", answer.step.host_ms)
+      .add("pred_communication_ms", answer.step.communication_ms)
+      .add("pred_idle_ms", answer.step.idle_ms);
 
   record.add("pred_speedup", result.speed_up)
-      .add("pred_efficiency", result.speed_up / static_cast<double>(run.gpus));
-  if (result.linpack_order)
-    record.add("order", *result.linpack_order).add("pred_gflops", 1e3 * answer.tflops);
+      .add("pred_efficiency", result.speed_up / static_cast<double>(job.layout.gpus));
+  if (answer.linpack_order)
+    record.add("order", *answer.linpack_order).add("pred_gflops", 1e3 * answer.tflops);
   if (const auto& generation = answer.generation) {
-    record.add("new_tokens", run.new_tokens)
+    record.add("new_tokens", job.new_tokens)
         .add("pred_first_token_ms", generation->first_token_ms)
         .add("pred_decode_ms", generation->decode_ms);
     record.add("pred_decode_tokens_per_s", generation->decode_tokens_per_s)
@@ -91,7 +92,7 @@ Record record_of(const workload::Workload& workload, const NetworkRun& result) {
     record.add("pred_joules_per_token", cell_of(generation->joules_per_token))
         .add("pred_generation_power_w", cell_of(generation->power_w));
   }
-  if (run.jobs > 1) record.add("jobs_basis", "estimate");
+  if (job.jobs > 1) record.add("jobs_basis", "estimate");
   record.add("uncosted", cell_of(fmt::format("{}", fmt::join(workload.uncosted(), "; "))));
   record.add("approximated", cell_of(fmt::format("{}", fmt::join(workload.approximations, "; "))));
   return record;
@@ -99,25 +100,27 @@ Record record_of(const workload::Workload& workload, const NetworkRun& result) {
 
 Records layer_records(const NetworkRun& answer, std::size_t most) {
   Records records;
-  for (const auto& [cost, share, padding] :
+  for (const LayerCost& cost :
        std::span(answer.layers).first(std::min(most, answer.layers.size()))) {
     records.emplace_back()
         .add("layer", cost.name)
         .add("count", cost.count)
         .add("pred_ms", cost.time_ms)
-        .add("share_pct", 100 * share)
+        .add("share_pct", 100 * cost.share)
         .add("gemm", cost.gemm ? Cell{shape_text(*cost.gemm)} : Cell{})
-        .add("advice",
-             padding ? Cell{fmt::format("{}: {:.2f}x", padding->change, padding->gain)} : Cell{});
+        .add("advice", cost.padding ? Cell{fmt::format("{}: {:.2f}x", cost.padding->change,
+                                                       cost.padding->gain)}
+                                    : Cell{});
   }
   return records;
 }
 
-Records link_records(const system::Run& run) {
+Records link_records(const NetworkJob& job) {
   constexpr std::int64_t kMostShown = 16;
-  const system::Topology& topology = *run.topology;
+  const Fabric& fabric = *job.cluster.fabric;
   const std::int64_t shown = std::min(
-      run.gpus > 1 ? run.gpus : std::max<std::int64_t>(2, topology.gpus_per_node()), kMostShown);
+      job.layout.gpus > 1 ? job.layout.gpus : std::max<std::int64_t>(2, fabric.gpus_per_node()),
+      kMostShown);
   Records records;
   for (std::int64_t from = 0; from < shown; ++from) {
     for (std::int64_t to = 0; to < shown; ++to) {
@@ -125,9 +128,9 @@ Records link_records(const system::Run& run) {
       records.emplace_back()
           .add("gpu_from", from)
           .add("gpu_to", to)
-          .add("link", cell_of(topology.link_type(from, to)))
-          .add("bandwidth_gb_s", topology.link(from, to).gb_s)
-          .add("latency_us", topology.link(from, to).latency_us);
+          .add("link", cell_of(fabric.between(from, to).type))
+          .add("bandwidth_gb_s", fabric.between(from, to).link.gb_s)
+          .add("latency_us", fabric.between(from, to).link.latency_us);
     }
   }
   return records;
@@ -135,25 +138,20 @@ Records link_records(const system::Run& run) {
 
 Records records_of(const NetworkRequest& request, const NetworkResult& result) {
   Records records;
-  if (std::optional<system::Software> software = result.fitted) {
-    for (const system::SoftwareConstant& constant : constants_of(*software))
-      records.emplace_back().add("constant", constant.name).add("value", *constant.value);
-    return records;
-  }
-  if (request.part == NetworkRequest::Part::links) return link_records(result.runs.back().run);
+  if (request.part == NetworkRequest::Part::links) return link_records(result.runs.back().job);
   for (const NetworkRun& answer : result.runs) {
-    const system::Run& run = answer.run;
+    const NetworkJob& job = answer.job;
     if (request.part == NetworkRequest::Part::layers) {
       for (Record& layer : layer_records(answer, SIZE_MAX)) {
-        records.push_back(layer.add("batch", run.batch)
-                              .add("gpus", run.gpus)
-                              .add("power_limit_w", cell_of(run.power_limit_w)));
+        records.push_back(layer.add("batch", job.batch)
+                              .add("gpus", job.layout.gpus)
+                              .add("power_limit_w", cell_of(job.cluster.power_limit_w)));
       }
       continue;
     }
     Record& record = records.emplace_back(record_of(result.workload, answer));
     record.details.push_back(table_of("layers", layer_records(answer, 5)));
-    if (run.gpus > 1) record.details.push_back(table_of("links", link_records(run)));
+    if (job.layout.gpus > 1) record.details.push_back(table_of("links", link_records(job)));
   }
   return records;
 }

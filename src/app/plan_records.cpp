@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include "plans.hpp"
+#include "program/placement.hpp"
+#include "serving/serving.hpp"
 
 namespace gemmcast::app {
 namespace {
-
-using system::real;
 
 Cell scaled(std::optional<double> value, double factor) {
   return value ? Cell{*value * factor} : Cell{};
@@ -34,8 +34,7 @@ Cell weights_of(const workload::Workload& workload) {
   return cell_of(to_string(narrowest.weights.value()));
 }
 
-void add_parts(Record& record, const system::StepTime& step, const system::Memory& memory,
-               bool trains) {
+void add_parts(Record& record, const StepTime& step, const Memory& memory, bool trains) {
   for (const auto& [name, time_ms] : {std::pair{"gemm", step.gemm_ms},
                                       {"attention", step.attention_ms},
                                       {"experts", step.experts_ms},
@@ -62,13 +61,6 @@ void add_notes(Record& record, const workload::Workload& workload) {
   record.add("approximated", cell_of(fmt::format("{}", fmt::join(workload.approximations, "; "))));
 }
 
-Records constant_records(const FittedConstants& constants) {
-  Records records;
-  for (const auto& [name, value] : constants)
-    records.emplace_back().add("constant", name).add("value", value);
-  return records;
-}
-
 Records option_records(const auto& options, const workload::Workload& workload,
                        const PlanSettings& settings) {
   Records records;
@@ -83,36 +75,34 @@ Records option_records(const auto& options, const workload::Workload& workload,
 
 }  // namespace
 
-void add_launch(Record& record, const system::Launch& launch) {
+void add_launch(Record& record, const Launch& launch) {
   record.add("launch", cell_of(launch.command))
       .add("launch_other_nodes", cell_of(launch.other_nodes))
       .add("launch_power_limit", cell_of(launch.power_limit))
       .add("launch_notes", cell_of(fmt::format("{}", fmt::join(launch.notes, " "))));
 }
 
-Record record_of(const system::ServingOption& option, const workload::Workload* workload) {
+Record record_of(const ServingOption& option, const workload::Workload* workload) {
   const auto& [s, p, replicas, binds] = option;
   Record record;
   if (workload != nullptr) {
     record.add("config", workload->name)
-        .add("device", s.machine.device->name)
-        .add("engine", cell_of(software_of(s)))
+        .add("device", s.cluster.device->name)
+        .add("engine", s.engine ? cell_of(to_string(*s.engine)) : Cell{})
         .add("engine_version", cell_of(p.start.engine_version))
         .add("weights", weights_of(*workload))
-        .add("kv_dtype", cell_of(to_string(
-                             system::engines::serving_step(*workload, s)
-                                 .kv_dtype.value_or(system::usual_model_dtype(*s.machine.device)))))
-        .add("gpus", s.gpus())
-        .add("tensor", s.tensor)
-        .add("pipeline", s.pipeline)
-        .add("expert", s.expert)
-        .add("attention_data", s.attention_data)
+        .add("kv_dtype", cell_of(to_string(kv_dtype_of(*workload, s))))
+        .add("gpus", s.layout.gpus)
+        .add("tensor", s.layout.tensor)
+        .add("pipeline", s.layout.pipeline)
+        .add("expert", s.layout.expert)
+        .add("attention_data", s.layout.attention_data)
         .add("batching", name_of(s.batching, {"continuous", "static", "offline"}))
         .add("input_tokens", amount(s.input_tokens))
         .add("output_tokens", amount(s.output_tokens))
         .add("concurrency", s.rate_per_s && !s.concurrency ? Cell{} : amount(p.concurrency))
         .add("rate", s.concurrency ? Cell{} : cell_of(s.rate_per_s))
-        .add("power_limit_w", cell_of(s.machine.power_limit_w))
+        .add("power_limit_w", cell_of(s.cluster.power_limit_w))
         .add("max_batch", p.start.max_batch)
         .add("chunk_tokens", p.start.chunk_tokens)
         .add("max_length", p.start.max_length)
@@ -156,39 +146,39 @@ Record record_of(const system::ServingOption& option, const workload::Workload* 
       .add("total_gpus", amount(option.total_gpus()))
       .add("meets_goal", binds.empty())
       .add("bound_by", cell_of(binds));
-  add_launch(record, system::engines::launch_of(*workload, option));
+  add_launch(record, engines::launch_of(*workload, option));
   add_notes(record, *workload);
   return record;
 }
 
-Record record_of(const system::TrainingOption& option, const workload::Workload* workload) {
+Record record_of(const TrainingOption& option, const workload::Workload* workload) {
   const auto& [t, p] = option;
   Record record;
   if (workload != nullptr) {
     record.add("config", workload->name)
-        .add("device", t.machine.device->name)
+        .add("device", t.cluster.device->name)
         .add("framework", cell_of(t.framework))
         .add("dtype", cell_of(to_string(t.dtype)))
         .add("weights", t.lora_rank ? weights_of(*workload) : Cell{})
-        .add("gpus", t.gpus)
-        .add("gpus_per_node", t.machine.topology->gpus_per_node())
-        .add("tensor", t.tensor)
-        .add("pipeline", t.pipeline)
-        .add("context", t.context)
-        .add("expert", t.expert)
-        .add("virtual_stages", t.virtual_stages)
-        .add("sequence_parallel", std::int64_t{t.is_sequence_parallel})
-        .add("shard", name_of(t.sharding, {"none", "optimizer", "gradients", "full"}))
+        .add("gpus", t.layout.gpus)
+        .add("gpus_per_node", t.cluster.fabric->gpus_per_node())
+        .add("tensor", t.layout.tensor)
+        .add("pipeline", t.layout.pipeline)
+        .add("context", t.layout.context)
+        .add("expert", t.layout.expert)
+        .add("virtual_stages", t.layout.virtual_stages)
+        .add("sequence_parallel", std::int64_t{t.layout.is_sequence_parallel})
+        .add("shard", name_of(t.layout.sharding, {"none", "optimizer", "gradients", "full"}))
         .add("recompute", name_of(t.recompute, {"none", "selective", "full"}))
         .add("lora_rank", count_cell(t.lora_rank))
         .add("sequence", t.sequence)
         .add("micro_batch", t.micro_batch)
         .add("global_batch", t.global_batch)
         .add("tokens", amount(t.tokens))
-        .add("power_limit_w", cell_of(t.machine.power_limit_w));
+        .add("power_limit_w", cell_of(t.cluster.power_limit_w));
   }
   const std::optional<double> days = option.days();
-  const double gpu_hours = 24 * real(t.gpus) * days.value_or(0);
+  const double gpu_hours = 24 * real(t.layout.gpus) * days.value_or(0);
   record.add("pred_tokens_per_s", p.tokens_per_s)
       .add("pred_step_ms", p.step.total_ms())
       .add("pred_mfu", p.mfu)
@@ -200,11 +190,11 @@ Record record_of(const system::TrainingOption& option, const workload::Workload*
       .add("pred_step_hi_ms", p.step_interval_ms.high)
       .add("pred_days", cell_of(days))
       .add("pred_gpu_hours", days ? Cell{gpu_hours} : Cell{})
-      .add("pred_usd", days ? scaled(t.machine.usd_per_gpu_hour, gpu_hours) : Cell{})
+      .add("pred_usd", days ? scaled(t.cluster.usd_per_gpu_hour, gpu_hours) : Cell{})
       .add("pred_mwh", days ? scaled(p.gpu_power_w, gpu_hours * 1e-6) : Cell{})
       .add("pred_j_per_million_tokens", scaled(p.joules_per_token, 1e6))
       .add("pred_usd_per_million_tokens",
-           scaled(t.machine.usd_per_gpu_hour, 1e6 * real(t.gpus) / (3600 * p.tokens_per_s)))
+           scaled(t.cluster.usd_per_gpu_hour, 1e6 * real(t.layout.gpus) / (3600 * p.tokens_per_s)))
       .add("basis", cell_of(to_string(p.basis)));
   add_parts(record, p.step, p.memory, true);
   if (workload != nullptr) add_notes(record, *workload);
@@ -212,7 +202,6 @@ Record record_of(const system::TrainingOption& option, const workload::Workload*
 }
 
 Records records_of(const ServingRequest& request, const ServingResult& result) {
-  if (!result.fitted.empty()) return constant_records(result.fitted);
   return option_records(
       request.part == ServingRequest::Part::front ? result.choice.front : result.choice.options,
       result.workload, request.settings);
@@ -220,8 +209,7 @@ Records records_of(const ServingRequest& request, const ServingResult& result) {
 
 Records records_of(const TrainingRequest& request, const TrainingResult& result) {
   using enum TrainingRequest::Part;
-  if (!result.fitted.empty()) return constant_records(result.fitted);
-  const system::TrainingChoice& choice = result.choice;
+  const TrainingChoice& choice = result.choice;
   Records records = option_records(request.part == scaling  ? result.scaling
                                    : request.part == limits ? choice.limits
                                                             : choice.options,
@@ -230,9 +218,9 @@ Records records_of(const TrainingRequest& request, const TrainingResult& result)
   Record& first =
       records.front().add("advice", cell_of(fmt::format("{}", fmt::join(choice.advice, "; "))));
   if (!choice.best_limit) return records;
-  const system::TrainingPrediction& usual = choice.options.front().prediction;
+  const TrainingPrediction& usual = choice.options.front().prediction;
   const auto& [held, prediction] = choice.limits[*choice.best_limit];
-  first.add("best_limit_w", cell_of(held.machine.power_limit_w))
+  first.add("best_limit_w", cell_of(held.cluster.power_limit_w))
       .add("best_limit_slowdown_pct", 100 * (usual.tokens_per_s / prediction.tokens_per_s - 1))
       .add("best_limit_saving_pct",
            100 * (1 - prediction.joules_per_token.value() / usual.joules_per_token.value()));

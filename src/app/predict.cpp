@@ -39,7 +39,7 @@ class TablePrediction {
                   bool explains, const RowSink& sink)
       : m_table(table),
         m_options(options),
-        m_listener(session.options().listener),
+        m_session(session),
         m_reader(table, session.catalogue(), options),
         m_predictor(session.model()),
         m_explains(explains),
@@ -61,7 +61,7 @@ class TablePrediction {
     write_chunk();
     if (m_warnings > kMostWarnings)
       m_options.warn(fmt::format("{} more warnings like these", m_warnings - kMostWarnings));
-    m_kinds.tell_unused(m_listener);
+    m_kinds.tell_unused(m_session);
     return m_totals;
   }
 
@@ -132,7 +132,7 @@ class TablePrediction {
 
   TableReader& m_table;
   const ReadOptions& m_options;
-  const Listener& m_listener;
+  const Session& m_session;
   app::KernelKinds m_kinds;
   std::optional<std::size_t> m_count_column = m_table.column("count");
   std::vector<double> m_counts;
@@ -170,7 +170,7 @@ std::vector<Predicted> Session::predict(const PredictRequest& request) {
     for (const std::string& warning : warnings_for(query)) m_options.listener.warn(warning);
     answers.push_back({query, predictor.explain(query)});
   }
-  kinds.tell_unused(m_options.listener);
+  kinds.tell_unused(*this);
   return answers;
 }
 

@@ -60,7 +60,7 @@ Records records_of(const NetworkRequest& request, const NetworkResult& result);
 Record record_of(const workload::Workload& workload, const NetworkRun& answer);
 Records layer_records(const NetworkRun& answer, std::size_t most);
 /// Of the first few GPUs.
-Records link_records(const system::Run& run);
+Records link_records(const NetworkJob& job);
 Records records_of(const CompareResult& result);
 Records records_of(const TraceRequest& request, const std::vector<TraceResult>& results);
 Records records_of(const ServingRequest& request, const ServingResult& result);

@@ -91,17 +91,16 @@ void check_keeps_rows(const std::string& path, const Model& model) {
   check_same_kind(path, Stored::model);
   if (!holds_anything(path)) return;
   const std::string bytes = all_bytes(path);
-  std::optional<History> held;
+  std::optional<std::size_t> lost;
   try {
-    held = history_of_file(bytes, printable(path));
+    lost = rows_lost(bytes, printable(path), model);
   } catch (const InputError& error) {
     refuse(path, fmt::format("whose rows cannot be read ({})", error.what()));
   }
-  if (!held && bytes != serialize_model(model))
+  if (!lost && bytes != serialize_model(model))
     refuse(path, "a model that holds no rows, and so cannot be made again");
-  if (!held) return;
-  if (const std::size_t lost = rows_lacking(*held, model.history ? *model.history : History{})) {
-    refuse(path, fmt::format("and lose {} of the rows that it learnt from", lost),
+  if (lost > 0U) {
+    refuse(path, fmt::format("and lose {} of the rows that it learnt from", *lost),
            fmt::format("To add to them, calibrate with --model {}", printable(path)));
   }
 }

@@ -6,7 +6,7 @@
 #include "core/text.hpp"
 #include "data/json_value.hpp"
 #include "gemmcast/error.hpp"
-#include "networks.hpp"
+#include "jobs.hpp"
 #include "ops/gemm/paper.hpp"
 #include "plans.hpp"
 #include "replacing.hpp"
@@ -83,8 +83,7 @@ class ReportBuilder {
       const TraceRequest asked{{},
                                m_request.device,
                                m_request.targets,
-                               m_request.settings.power_limits,
-                               m_request.hourly_usd,
+                               m_request.settings.cluster,
                                TraceRequest::Part::all};
       for (const TraceResult& result : analyse_trace(file, asked, m_session))
         m_sections.push_back(trace_section(result));
@@ -131,19 +130,16 @@ class ReportBuilder {
     m_sections.push_back(network_section(name, m_options.defaults.device, settings, m_session));
     Session quiet = m_session;
     quiet.options().listener = {};
-    if (!Networks(settings, quiet).load(name).generates) return;
-    const PlanSettings plan{.config = name,
-                            .devices = {m_options.defaults.device->name},
-                            .weights = settings.weights,
-                            .power_limits = settings.power_limits,
-                            .links = settings.links};
-    m_sections.push_back(plan_section(
-        quiet, settings.mode == system::Mode::train
-                   ? Request(TrainingRequest{.settings = plan,
-                                             .training = {.sequence = settings.sequence.value_or(
-                                                              system::Training{}.sequence)},
-                                             .dtype = settings.dtype})
-                   : ServingRequest{plan}));
+    if (!load_workload(name, settings.image_size, quiet).generates) return;
+    const PlanSettings plan{
+        name, {m_options.defaults.device->name}, settings.weights, settings.cluster};
+    TrainingRequest training{.settings = plan, .dtype = settings.dtype};
+    training.training.sequence = settings.sequence.value_or(training.training.sequence);
+    training.training.framework = settings.framework;
+    const ServingRequest serving{plan,
+                                 {{.engine = settings.engine, .kv_dtype = settings.kv_dtype}}};
+    m_sections.push_back(
+        plan_section(quiet, settings.mode == Mode::train ? Request(training) : serving));
   }
 
   void add_measurements(importers::ForeignFile& file) {

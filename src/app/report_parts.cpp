@@ -8,9 +8,9 @@
 
 #include "core/text.hpp"
 #include "gemmcast/error.hpp"
+#include "jobs.hpp"
 #include "learn/family.hpp"
 #include "learn/screening.hpp"
-#include "networks.hpp"
 #include "records.hpp"
 #include "report/sections.hpp"
 
@@ -54,20 +54,20 @@ std::vector<Record> imported_records(importers::ForeignFile& file, const Catalog
 
 report::Section network_section(const std::string& name,
                                 const std::shared_ptr<const Device>& device,
-                                const NetworkSettings& given, const Session& session) {
+                                const NetworkSettings& given, Session& session) {
   NetworkSettings settings = given;
-  Networks networks(settings, session);
-  const workload::Workload workload = networks.load(name);
+  Jobs jobs(session);
+  const workload::Workload workload = jobs.workload_of(name, settings);
   if (!device) throw InputError("--device is missing: 'gemmcast devices' lists them");
-  if (settings.power_limits.size() > 1) throw InputError("a report takes one --power-limit");
+  if (settings.cluster.power_limits.size() > 1)
+    throw InputError("a report takes one --power-limit");
   if (settings.gpus.empty()) settings.gpus = {1, 2, 4, 8};
   if (settings.batches.empty() && !workload.linpack_order) settings.batches = {1, 16, 64};
-  networks.warn_of_uncosted(workload);
   Records records;
   NetworkRun last;
-  for (const system::Run& run :
-       networks.runs(workload, device, power_limits_w(settings.power_limits, *device)[0]))
-    records.push_back(record_of(workload, last = networks.predict(workload, run)));
+  for (const NetworkRun& run :
+       jobs.network_runs(workload, settings, jobs.clusters_of(device, settings.cluster).front()))
+    records.push_back(record_of(workload, last = run));
   const double most_gpus = *std::ranges::max(records, {}, [](const Record& record) {
                               return record.number("gpus");
                             }).number("gpus");
@@ -82,10 +82,10 @@ report::Section network_section(const std::string& name,
                   .x = {"Time (ms)"},
                   .series = {{}},
                   .kind = Chart::Kind::bars};
-  for (const NetworkRun::Layer& layer : last.layers) {
+  for (const LayerCost& layer : last.layers) {
     costliest.series[0].points.push_back(
-        {static_cast<double>(costliest.labels.size()), layer.cost.time_ms});
-    costliest.labels.push_back(layer.cost.name);
+        {static_cast<double>(costliest.labels.size()), layer.time_ms});
+    costliest.labels.push_back(layer.name);
   }
   const auto word = [&](std::string_view column) {
     return std::get<std::string>(records.front().cell(column));

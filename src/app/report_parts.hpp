@@ -11,7 +11,7 @@ namespace gemmcast::app {
 
 report::Section network_section(const std::string& name,
                                 const std::shared_ptr<const Device>& device,
-                                const NetworkSettings& given, const Session& session);
+                                const NetworkSettings& given, Session& session);
 report::Section power_section(importers::ForeignFile& file, const Catalogue& catalogue,
                               importers::ImportOptions options);
 report::Section soak_section(importers::ForeignFile& file);

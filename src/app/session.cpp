@@ -7,8 +7,10 @@
 
 #include "backends/local/local.hpp"
 #include "core/text.hpp"
+#include "forest/parallel.hpp"
 #include "gemmcast/error.hpp"
 #include "ops/registry.hpp"
+#include "runs.hpp"
 #include "store/model_file.hpp"
 #include "support.hpp"
 
@@ -29,6 +31,14 @@ void Session::open() {
   m_catalogue.set_prober(probe_local_device);
   if (m_model) {
     for (const DeviceFields& fields : m_model->devices) m_catalogue.adopt(fields);
+    if (m_model->jobs.is_stale) {
+      const auto model = std::make_shared<Model>(*m_model);
+      Findings findings;
+      app::fit_runs(model, {model->jobs.runs, model->jobs.workloads}, *this,
+                    forest::available_threads(), findings);
+      model->was_refitted = true;
+      m_model = model;
+    }
     if (m_model->was_refitted) {
       m_options.listener.warn(fmt::format(
           "{0} was fitted under another release, so it has been fitted again from its rows. To "
@@ -42,6 +52,12 @@ void Session::open() {
 void Session::add_devices(const std::vector<std::string>& paths) {
   for (const std::string& path : paths)
     importers::add_any_device_file(m_catalogue, path, {.warn = m_options.listener.warn});
+}
+
+Session Session::with_model(std::shared_ptr<const Model> model) const {
+  Session other = *this;
+  other.m_model = std::move(model);
+  return other;
 }
 
 const Model& Session::model() const { return m_model ? *m_model : built_in_model(); }

@@ -42,8 +42,8 @@ Records summary_records(const TraceResult& result) {
     for (const auto& [from, to] : forecast.replaced)
       replaced.push_back(fmt::format("{} as {}", to_string(from), to_string(to)));
     records.emplace_back(record)
-        .add("target", forecast.machine.device->name)
-        .add("power_limit_w", cell_of(forecast.machine.power_limit_w))
+        .add("target", forecast.cluster.device->name)
+        .add("power_limit_w", cell_of(forecast.cluster.power_limit_w))
         .add("pred_kernel_ms", forecast.kernel_ms)
         .add("pred_kernel_lo_ms", forecast.kernel_interval_ms.low)
         .add("pred_kernel_hi_ms", forecast.kernel_interval_ms.high)

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "gemmcast/error.hpp"
-#include "networks.hpp"
+#include "jobs.hpp"
 #include "trace/analysis.hpp"
 
 namespace gemmcast {
@@ -13,30 +13,23 @@ std::vector<TraceResult> app::analyse_trace(importers::ForeignFile& file,
   const importers::ImportOptions options{
       .device = request.device ? session.device(*request.device) : nullptr,
       .warn = session.options().listener.warn};
-  std::vector<system::Machine> targets;
-  for (const std::string& name : request.targets) targets.push_back({session.device(name)});
-  std::vector<system::Machine> machines =
-      priced_and_limited(targets, request.power_limits, request.hourly_usd, session);
-  const bool is_own_target =
-      targets.empty() && !(request.power_limits.empty() && request.hourly_usd.empty());
+  Jobs jobs(session);
+  std::vector<Cluster> clusters;
+  if (!request.targets.empty()) clusters = jobs.clusters_of(request.targets, request.cluster);
+  const bool is_own_target = request.targets.empty() && !(request.cluster.power_limits.empty() &&
+                                                          request.cluster.hourly_usd.empty());
 
   std::vector<TraceResult> results;
   for (Trace& read : file.read_traces(session.catalogue(), options)) {
     TraceResult& result = results.emplace_back(TraceResult{std::move(read)});
     result.summary = trace::summarise(result.trace);
     result.remarks = remarks_on(result.trace, result.summary);
-    if (is_own_target)
-      machines = priced_and_limited({{result.trace.device}}, request.power_limits,
-                                    request.hourly_usd, session);
-    // A plain summary does not pay to load the models.
-    if (request.part != TraceRequest::Part::summary || !machines.empty()) {
-      Predictor predictor(session.model());
-      if (request.part != TraceRequest::Part::summary)
-        result.judged = trace::judge(predictor, result.trace);
-      for (const system::Machine& machine : machines) {
-        check_power_limit(*machine.device, machine.power_limit_w, session.options().listener);
-        result.forecasts.push_back(trace::forecast(predictor, result.trace, machine));
-      }
+    if (is_own_target) clusters = jobs.clusters_of(result.trace.device, request.cluster);
+    if (request.part != TraceRequest::Part::summary)
+      result.judged = trace::judge(jobs.costs().predictor(), result.trace);
+    for (const Cluster& cluster : clusters) {
+      jobs.check_limit(cluster);
+      result.forecasts.push_back(trace::forecast(jobs.costs(), result.trace, cluster));
     }
     result.trace.kernels = {};
     result.trace.kernels.shrink_to_fit();
@@ -48,7 +41,7 @@ std::vector<TraceResult> Session::trace(const TraceRequest& request) {
   if (request.paths.empty() || request.paths.size() > 4096)
     throw InputError("give from 1 to 4,096 traces");
   if (request.part != TraceRequest::Part::summary &&
-      !(request.targets.empty() && request.power_limits.empty()))
+      !(request.targets.empty() && request.cluster.power_limits.empty()))
     m_options.listener.warn("--on and --power-limit show in the summary alone");
   std::vector<TraceResult> results;
   for (const std::string& path : request.paths) {

@@ -243,7 +243,7 @@ TuneResult Session::tune(const TuneRequest& request) {
     result.caveat =
         "the ranking of Hopper's and Blackwell's own CUTLASS kernels is unmeasured: time the first "
         "few, as with --emit profiler --top 5";
-  app::tell_unused(m_options.listener, request, result);
+  app::tell_unused(*this, request, result);
   return result;
 }
 

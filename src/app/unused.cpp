@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/registry.hpp"
+#include "relevance.hpp"
 
 namespace gemmcast::app {
 namespace {
@@ -10,11 +11,13 @@ namespace {
 using Flags = std::vector<std::string>;
 
 /// A network's settings that are an operation's columns too.
-const std::set<std::string> kSharedWithOperations{"gpus", "tensor", "link", "node_gpus"};
+const std::set<std::string> kSharedWithOperations{"gpus",      "tensor",       "link",
+                                                  "node_gpus", "network_gbps", "kv_dtype"};
 
-const Flags kOfNetworksAlone{"mode",      "stack",        "seq",       "new-tokens",   "image-size",
-                             "attention", "weight-bits",  "optimizer", "order",        "parallel",
-                             "pipeline",  "microbatches", "jobs",      "network-gbps", "constants"};
+const Flags kOfNetworksAlone{
+    "mode",      "stack", "seq",      "new-tokens", "image-size",   "attention", "framework",
+    "optimizer", "order", "parallel", "pipeline",   "microbatches", "jobs",
+};
 
 Flags operation_flags(const std::set<std::string>& but) {
   Flags flags;
@@ -32,7 +35,7 @@ bool has_any(const workload::Workload& workload) {
 }
 
 void tell_unused_in_plans(const Listener& listener, const PlanSettings& settings) {
-  if (settings.input || settings.fit)
+  if (settings.input)
     listener.unused({"ttft", "tpot", "days", "max-slowdown", "objective", "top", "show"},
                     "on a table, where nothing is searched");
 }
@@ -40,14 +43,24 @@ void tell_unused_in_plans(const Listener& listener, const PlanSettings& settings
 }  // namespace
 
 void KernelKinds::add(const Query& query) {
+  const std::pair asked(&learn::family_of(query), query.device);
+  if (std::ranges::count(m_asked, asked) > 0) return;
+  m_asked.push_back(asked);
   m_has_cpu = m_has_cpu || query.device->is_cpu();
   if (!m_families.insert(&learn::family_of(query)).second) return;
   m_has_gemm = m_has_gemm || !query.operation;
   m_computes = m_computes || learn::computes(query);
 }
 
-void KernelKinds::tell_unused(const Listener& listener,
+void KernelKinds::tell_unused(const Session& session,
                               const std::set<std::string>& also_read) const {
+  constexpr std::size_t kMostDoubts = 5;
+  const Listener& listener = session.options().listener;
+  const Relevance relevance(session.model());
+  for (std::size_t doubts = 0; const auto& [family, device] : m_asked) {
+    if (const auto doubt = relevance.doubt_of(*family, *device); doubt && ++doubts <= kMostDoubts)
+      listener.warn(*doubt);
+  }
   if (m_families.empty()) return;
   std::set<std::string> read = also_read;
   for (const learn::Family* family : m_families) {
@@ -63,33 +76,41 @@ void KernelKinds::tell_unused(const Listener& listener,
     listener.unused({"weights"}, "on an operation without weights");
 }
 
-void tell_unused(const Listener& listener, const TuneRequest& request, const TuneResult& result) {
+void tell_unused(const Session& session, const TuneRequest& request, const TuneResult& result) {
+  const Listener& listener = session.options().listener;
   KernelKinds kinds;
   for (const tune::Call& call : result.calls) kinds.add(call.query);
-  kinds.tell_unused(listener);
+  kinds.tell_unused(session);
   if (request.sweep || request.advises)
     listener.unused({"top", "wide", "objective"}, "where no kernels are ranked");
 }
 
 void tell_unused(const Listener& listener, const NetworkSettings& settings,
                  const workload::Workload& workload) {
-  const bool trains = settings.mode == system::Mode::train;
-  if (!trains) listener.unused({"optimizer"}, "without --mode train");
-  if (trains) listener.unused({"weights", "new-tokens"}, "in training");
-  if (!workload.generates) listener.unused({"new-tokens"}, "on a network that generates nothing");
+  const bool trains = settings.mode == Mode::train;
+  if (!trains) listener.unused({"optimizer", "framework"}, "without --mode train");
+  if (trains) listener.unused({"weights", "new-tokens", "engine", "kv-dtype"}, "in training");
+  if (!workload.generates)
+    listener.unused({"new-tokens", "engine", "kv-dtype"}, "on a network that generates nothing");
+  if (!workload.sequence) listener.unused({"framework"}, "on a network that takes no tokens");
+  if (settings.stack != Stack::compiled)
+    listener.unused({"engine", "framework"}, "without --stack compiled");
   if (!has_any<workload::Convolution>(workload))
     listener.unused({"layout"}, "without convolutions");
   if (!has_any<workload::Attention>(workload)) listener.unused({"attention"}, "without attention");
   if (workload.linpack_order) listener.unused({"dtype", "weights"}, "on hpl, which is in fp64");
   const std::int64_t most_gpus =
-      settings.gpus.empty() ? settings.split.least_gpus() : std::ranges::max(settings.gpus);
+      settings.gpus.empty()
+          ? LayoutChoice{.tensor = settings.tensor, .pipeline = settings.pipeline}.as_given().gpus
+          : std::ranges::max(settings.gpus);
   if (most_gpus == 1)
     listener.unused({"link", "node-gpus", "network-gbps", "parallel", "microbatches"},
                     "on one GPU");
 }
 
-void tell_unused(const Listener& listener, const CompareRequest& request,
+void tell_unused(const Session& session, const CompareRequest& request,
                  const CompareResult& result) {
+  const Listener& listener = session.options().listener;
   if (result.contenders.empty()) {
     return listener.unused({"mode", "stack", "seq", "new-tokens", "image-size", "price", "purchase",
                             "electricity", "years"},
@@ -101,30 +122,31 @@ void tell_unused(const Listener& listener, const CompareRequest& request,
                            [](const Contender& one) { return one.usd_per_hour.has_value(); }))
     listener.unused({"price", "purchase"}, "as no device that is compared has one");
   if (result.workload) {
-    listener.unused({"engine", "kv-dtype"}, "on a network: gemmcast plan serving takes them");
     listener.unused({"regime", "accumulate", "timer", "operands"}, "on a network");
     listener.unused(operation_flags(kSharedWithOperations), "on a network");
-    return tell_unused(listener, request.settings, *result.workload);
+    NetworkSettings settings = request.settings;
+    settings.stack = std::get<NetworkRun>(result.contenders.front().answer).job.stack;
+    return tell_unused(listener, settings, *result.workload);
   }
   listener.unused(kOfNetworksAlone, "but on a network");
   KernelKinds kinds;
   for (const Contender& one : result.contenders) kinds.add(std::get<Predicted>(one.answer).query);
-  kinds.tell_unused(listener, {"gpus"});
+  kinds.tell_unused(session, {"gpus"});
 }
 
 void tell_unused(const Listener& listener, const ServingRequest& request) {
   tell_unused_in_plans(listener, request.settings);
-  if (!request.serving.draft_tokens && !request.settings.input && !request.settings.fit)
+  if (!request.serving.draft_tokens && !request.settings.input)
     listener.unused({"acceptance-rate"}, "without --draft-tokens");
 }
 
 void tell_unused(const Listener& listener, const TrainingRequest& request) {
   tell_unused_in_plans(listener, request.settings);
-  if (request.settings.input || request.settings.fit) return;
-  if (request.goal.pipeline == 1) listener.unused({"virtual-stages"}, "without a pipeline");
-  if (request.goal.tensor == 1)
+  if (request.settings.input) return;
+  if (request.goal.layout.pipeline == 1) listener.unused({"virtual-stages"}, "without a pipeline");
+  if (request.goal.layout.tensor == 1)
     listener.unused({"sequence-parallel"}, "without tensor parallelism");
-  if (request.goal.most_gpus == 1)
+  if (request.goal.layout.gpus == 1)
     listener.unused({"link", "gpus-per-node", "network-gbps"}, "on one GPU");
 }
 

@@ -149,7 +149,9 @@ void assign(Accumulator& member, const Value& value, const Field& /*field*/) {
 }
 
 void assign(Weights& member, const Value& value, const Field& /*field*/) {
-  member = parse_weights(value.text());
+  // A number of bits is an integer format.
+  const std::string text = value.text();
+  member = parse_weights(text == "4" || text == "8" ? "int" + text : text);
 }
 
 void assign(Timer& member, const Value& value, const Field& /*field*/) {

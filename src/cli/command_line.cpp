@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <filesystem>
 
+#include <fmt/format.h>
 #include "core/text.hpp"
 #include "gemmcast/error.hpp"
 
@@ -18,9 +19,10 @@ void declare(CLI::App& command, const Field& field) {
     return;
   }
   const bool is_operand = field.kind == operand || field.kind == operands;
-  const std::string name = is_operand               ? field.name
-                           : field.name == "output" ? "-o,--output"
-                                                    : field.flag();
+  const std::string name = is_operand ? field.name
+                           : field.name == "output"
+                               ? "-o,--output"
+                               : fmt::format("--{}", fmt::join(field.spellings(), ",--"));
   CLI::Option* option =
       command.add_option(name, field.help)->type_name(is_operand ? "" : field.type);
   option->required(field.is_required);

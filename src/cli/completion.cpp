@@ -21,7 +21,7 @@ std::string completion_script(app::CompletionRequest::Shell shell) {
     std::vector<std::string_view> flags{"help"};
     for (const app::Field& field : form.fields) {
       if (field.kind >= app::Field::Kind::operand) continue;
-      flags.push_back(field.name);
+      std::ranges::copy(field.spellings(), std::back_inserter(flags));
       for (const std::string& choice : field.choices) {
         const std::string word = choice.substr(0, choice.find('|')) + " ";
         if (values[field.name].find(word) == std::string::npos) values[field.name] += word;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cluster/fabric.hpp"
 #include "core/text.hpp"
 #include "learn/family.hpp"
 #include "text.hpp"
@@ -9,26 +10,27 @@
 namespace gemmcast::cli {
 namespace {
 
-std::string links_text(const system::Run& run) {
-  const system::Topology& topology = *run.topology;
-  const Records links = app::link_records(run);
+std::string links_text(const NetworkJob& job) {
+  const Fabric& fabric = *job.cluster.fabric;
+  const Records links = app::link_records(job);
   const auto shown = static_cast<std::int64_t>(*links.back().number("gpu_from")) + 1;
-  std::string text = fmt::format("{}, {} to a node{}\n", topology.name(), topology.gpus_per_node(),
-                                 run.gpus > shown ? fmt::format("; the first {} GPUs", shown) : "");
+  std::string text =
+      fmt::format("{}, {} to a node{}\n", fabric.name(), fabric.gpus_per_node(),
+                  job.layout.gpus > shown ? fmt::format("; the first {} GPUs", shown) : "");
   for (const auto& [unit, figure] : {std::pair{"GB/s", &Link::gb_s}, {"us", &Link::latency_us}}) {
     Records matrix;
     for (std::int64_t from = 0; from < shown; ++from) {
       Record& row = matrix.emplace_back().add(unit, fmt::format("GPU{}", from));
       for (std::int64_t to = 0; to < shown; ++to)
         row.add(fmt::format("GPU{}", to),
-                from == to ? Cell{} : Cell{topology.link(from, to).*figure});
+                from == to ? Cell{} : Cell{fabric.between(from, to).link.*figure});
     }
     text += "\n" + app::render(Format::table, matrix);
   }
   return text;
 }
 
-std::string describe_network(const workload::Workload& workload, const system::Run& run,
+std::string describe_network(const workload::Workload& workload, const NetworkJob& job,
                              std::vector<Record> records, const std::vector<Record>& layers) {
   const bool has_many =
       std::ranges::any_of(records, [](const Record& record) { return record.number("gpus") > 1; });
@@ -46,10 +48,10 @@ std::string describe_network(const workload::Workload& workload, const system::R
                              *record.number("pipeline_parallel")));
   }
   std::string text =
-      fmt::format("{} on {}: {}, {}, {}{}\n", workload.name, run.device->name,
-                  run.mode == system::Mode::train ? "training" : "inference", to_string(run.dtype),
-                  run.stack == system::Stack::eager ? "eager" : "compiled",
-                  run.sequence ? fmt::format(", {} tokens", *run.sequence) : "");
+      fmt::format("{} on {}: {}, {}, {}{}\n", workload.name, job.device().name,
+                  job.mode == Mode::train ? "training" : "inference", to_string(job.dtype),
+                  job.stack == Stack::eager ? "eager" : "compiled",
+                  job.sequence ? fmt::format(", {} tokens", *job.sequence) : "");
   if (!workload.linpack_order)
     text += fmt::format("{} million parameters; {} billion multiply-adds for each sample\n",
                         short_number(workload.parameters() / 1e6),
@@ -71,7 +73,7 @@ std::string describe_network(const workload::Workload& workload, const system::R
                                    {"fits", "fits"},
                                    {"basis", "basis"}});
   if (records.front().number("new_tokens")) {
-    text += fmt::format("\nGenerating {} tokens after that prompt\n", run.new_tokens) +
+    text += fmt::format("\nGenerating {} tokens after that prompt\n", job.new_tokens) +
             brief_table(records, {{"batch", "batch"},
                                   {"gpus", "GPUs"},
                                   {"power_limit_w", "limit W"},
@@ -83,7 +85,7 @@ std::string describe_network(const workload::Workload& workload, const system::R
             "That is one static batch. For a server under load, use gemmcast plan serving.\n";
   }
   if (has_many) {
-    text += fmt::format("\nScaling over {}\n", run.topology->name()) +
+    text += fmt::format("\nScaling over {}\n", job.cluster.fabric->name()) +
             brief_table(records, {{"batch", "batch"},
                                   {"gpus", "GPUs"},
                                   {"power_limit_w", "limit W"},
@@ -94,16 +96,16 @@ std::string describe_network(const workload::Workload& workload, const system::R
                                   {"communication", "communicating"},
                                   {"idle", "idle"}});
   }
-  if (run.stack == system::Stack::eager && !run.device->is_cpu() &&
+  if (job.stack == Stack::eager && !job.device().is_cpu() &&
       *records.back().number("pred_host_wait_ms") > 0.3 * *records.back().number("pred_step_ms"))
     text += "\nThe GPU waits for eager PyTorch. For vLLM or torch.compile, use --stack compiled.\n";
-  if (workload.generates && run.mode == system::Mode::train)
+  if (workload.generates && job.mode == Mode::train)
     text += "\nFor sharding, recomputation and accumulation, use gemmcast plan training.\n";
-  if (run.jobs > 1)
+  if (job.jobs > 1)
     text += fmt::format(
         "\nThroughput is that of {} jobs on each GPU. It is an estimate: no measurement checks "
         "it.\n",
-        run.jobs);
+        job.jobs);
   return text +
          fmt::format("\nThe costliest layers{}\n", records.size() > 1 ? " of the last row" : "") +
          brief_table(layers, {{"layer", "layer"},
@@ -138,21 +140,20 @@ std::string comparison_title(const CompareRequest& request, const CompareResult&
   if (!result.workload) return learn::subject_of(std::get<Predicted>(answer).query);
   const auto& first = std::get<NetworkRun>(answer);
   return fmt::format("{}, {}{}", result.workload->name,
-                     request.settings.mode == system::Mode::train ? "training" : "inference",
+                     request.settings.mode == Mode::train ? "training" : "inference",
                      first.prediction.generation
-                         ? fmt::format(": a prompt of {} tokens, then {} more", *first.run.sequence,
-                                       first.run.new_tokens)
+                         ? fmt::format(": a prompt of {} tokens, then {} more", *first.job.sequence,
+                                       first.job.new_tokens)
                          : "");
 }
 
 }  // namespace
 
 std::string text_of(const NetworkRequest& request, const NetworkResult& result) {
-  if (result.fitted) return to_csv(*result.fitted);
-  if (request.part == NetworkRequest::Part::links) return links_text(result.runs.back().run);
+  if (request.part == NetworkRequest::Part::links) return links_text(result.runs.back().job);
   const Records records = app::records_of(request, result);
   if (request.part == NetworkRequest::Part::layers) return app::render(Format::table, records);
-  return describe_network(result.workload, result.runs.back().run, records,
+  return describe_network(result.workload, result.runs.back().job, records,
                           app::layer_records(result.runs.back(), 5));
 }
 

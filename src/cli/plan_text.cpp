@@ -2,6 +2,7 @@
 
 #include "app/plans.hpp"
 #include "core/text.hpp"
+#include "serving/engines/start.hpp"
 #include "text.hpp"
 
 namespace gemmcast::cli {
@@ -12,9 +13,9 @@ std::string plans_text(const Records& plans) {
 }
 
 /// Otherwise a dear GPU seems to win on cost.
-std::string price_note(const PlanSettings& settings, system::Objective objective) {
-  const bool lacks_a_price = settings.hourly_usd.size() < settings.devices.size();
-  return objective == system::Objective::cost && settings.devices.size() > 1 && lacks_a_price
+std::string price_note(const PlanSettings& settings, Objective objective) {
+  const bool lacks_a_price = settings.cluster.hourly_usd.size() < settings.devices.size();
+  return objective == Objective::cost && settings.devices.size() > 1 && lacks_a_price
              ? "Devices with no --price come after the others, by GPU time, not by dollars.\n"
              : "";
 }
@@ -44,7 +45,7 @@ std::string first_plan_lines(const Record& plan) {
   return text;
 }
 
-std::string launch_lines(const system::Launch& launch) {
+std::string launch_lines(const Launch& launch) {
   std::string text;
   for (const auto& [label, command] : {std::pair{"start", launch.command},
                                        {"other nodes", launch.other_nodes},
@@ -84,7 +85,7 @@ std::string text_of(const ServingRequest& request, const ServingResult& result) 
   text += first_plan_lines(first);
   text += line("cache", fmt::format("{:.0f} tokens; requests of up to {}",
                                     prediction.start.cache_tokens, prediction.start.max_length));
-  text += launch_lines(system::engines::launch_of(result.workload, result.choice.options.front()));
+  text += launch_lines(engines::launch_of(result.workload, result.choice.options.front()));
 
   const auto& front = result.choice.front;
   Records shown;
@@ -122,7 +123,7 @@ std::string text_of(const TrainingRequest& request, const TrainingResult& result
   if (training.tokens)
     text += line("whole run", fmt::format("{} days, {} GPU-hours", figure(first, "pred_days"),
                                           figure(first, "pred_gpu_hours")));
-  if (first.number("best_limit_w") && request.goal.objective == system::Objective::energy)
+  if (first.number("best_limit_w") && request.goal.objective == Objective::energy)
     text += line("power limit",
                  fmt::format("{} W saves {:.1f}% of the energy, for {:.1f}% more time",
                              figure(first, "best_limit_w"), *first.number("best_limit_saving_pct"),

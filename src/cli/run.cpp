@@ -96,6 +96,7 @@ class Runner {
     if (!is_for_a_person()) return;
     print("\nWorst rows\n");
     write_table(stdout, m_format, tables[1]);
+    if (tables[2].rows.empty()) return;
     print("\nFeature importance\n");
     write_table(stdout, m_format, tables[2]);
   }
@@ -138,8 +139,7 @@ class Runner {
 
   void operator()(const NetworkRequest& request) {
     const NetworkResult result = m_session.network(request);
-    if (request.part == NetworkRequest::Part::workload && !result.fitted)
-      return print(to_json(result.workload));
+    if (request.part == NetworkRequest::Part::workload) return print(to_json(result.workload));
     is_for_a_person() ? print(text_of(request, result)) : show(app::records_of(request, result));
   }
 
@@ -201,8 +201,6 @@ class Runner {
     }
     const auto result = m_session.plan(request);
     const Records records = app::records_of(request, result);
-    if (request.settings.fit)
-      return print(app::render(m_form.format.value_or(Format::csv), records));
     is_for_a_person() ? print(text_of(request, result)) : show(records, {"config", "device"});
     if (!result.failure.empty()) throw Unmet{};
   }

@@ -122,8 +122,15 @@ void TableReader::derive_columns(const std::vector<std::string_view>& required) 
       fmt::format("taking runtime_ms from column {}", quote(trim(m_header[*m_rate_column]))));
 }
 
+bool TableReader::is_of_other_kind() const {
+  const auto has = [&](std::string_view name) { return column(name).has_value(); };
+  return !has("m") && std::ranges::none_of(m_instead_of_shape, has) &&
+         std::ranges::any_of(m_instead_of_all, has);
+}
+
 std::vector<std::string_view> TableReader::missing_of(
     std::vector<std::string_view> required) const {
+  if (is_of_other_kind()) return {};
   const auto has = [&](std::string_view name) { return column(name).has_value(); };
   const bool needs_no_shape = !has("m") && std::ranges::any_of(m_instead_of_shape, has);
   std::erase_if(required, [&](std::string_view name) {

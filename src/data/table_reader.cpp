@@ -73,8 +73,11 @@ TableReader::TableReader(std::unique_ptr<TextSource> source,
 
 TableReader::TableReader(std::unique_ptr<TextSource> source,
                          const std::vector<std::string_view>& required,
-                         std::vector<std::string> instead_of_shape)
-    : m_source(std::move(source)), m_instead_of_shape(std::move(instead_of_shape)) {
+                         std::vector<std::string> instead_of_shape,
+                         std::vector<std::string> instead_of_all)
+    : m_source(std::move(source)),
+      m_instead_of_shape(std::move(instead_of_shape)),
+      m_instead_of_all(std::move(instead_of_all)) {
   find_header(required);
 }
 

@@ -34,9 +34,11 @@ class TableReader {
   enum class Names : std::uint8_t { usual, as_written };
   TableReader(std::unique_ptr<TextSource> source, const std::vector<std::string_view>& required,
               Names names = Names::usual, const std::vector<std::string_view>& any_of = {});
-  /// A header that has one of `instead_of_shape` needs no m, n and k.
+  /// A header that has one of `instead_of_shape` needs no m, n and k. One that has neither
+  /// those nor m, but one of `instead_of_all`, is of another kind, and needs no other column.
   TableReader(std::unique_ptr<TextSource> source, const std::vector<std::string_view>& required,
-              std::vector<std::string> instead_of_shape);
+              std::vector<std::string> instead_of_shape,
+              std::vector<std::string> instead_of_all = {});
   ~TableReader();
   TableReader(const TableReader&) = delete;
   TableReader& operator=(const TableReader&) = delete;
@@ -46,6 +48,8 @@ class TableReader {
   /// In lower case, with underscores for spaces; ours, where the header has another.
   [[nodiscard]] const std::vector<std::string>& names() const { return m_names; }
   [[nodiscard]] std::optional<std::size_t> column(std::string_view name) const;
+
+  [[nodiscard]] bool is_of_other_kind() const;
 
   /// A sentence for each column that was taken for one of ours.
   [[nodiscard]] const std::vector<std::string>& renamings() const { return m_renamings; }
@@ -98,7 +102,7 @@ class TableReader {
   char m_separator = ',';
   std::vector<std::string> m_header;
   std::vector<std::string> m_names;
-  std::vector<std::string> m_instead_of_shape;
+  std::vector<std::string> m_instead_of_shape, m_instead_of_all;
   Names m_naming = Names::usual;
   /// By column.
   std::vector<UsualColumn> m_meanings;

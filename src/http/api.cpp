@@ -49,7 +49,8 @@ std::vector<std::string> fields_of(const Route& route) {
   std::vector<std::string> names = route.own_fields;
   const app::Form form(route.command);
   for (const app::Field& field : form.fields) {
-    if (!field.is_local && field.kind < app::Field::Kind::operand) names.push_back(field.name);
+    if (field.is_local || field.kind >= app::Field::Kind::operand) continue;
+    for (const std::string_view spelling : field.spellings()) names.emplace_back(spelling);
   }
   return names;
 }

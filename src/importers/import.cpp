@@ -185,8 +185,9 @@ std::unique_ptr<TableReader> ForeignFile::as_table(const std::vector<std::string
                                                    const Catalogue& catalogue,
                                                    const ImportOptions& options) {
   if (m_format == nullptr) {
-    auto table =
-        std::make_unique<TableReader>(std::move(m_source), required, options.instead_of_shape);
+    auto table = std::make_unique<TableReader>(std::move(m_source), required,
+                                               options.instead_of_shape, options.instead_of_all);
+    if (table->is_of_other_kind()) return table;
     for (const std::string& reading : table->renamings())
       options.warn(fmt::format("{}: {}", m_name, reading));
     note_unread(*table, options.note, [&](const std::string& name) {
@@ -198,13 +199,14 @@ std::unique_ptr<TableReader> ForeignFile::as_table(const std::vector<std::string
   const std::vector<std::string> names = columns();
   const bool holds_operations =
       std::ranges::count(names, "op") > 0 && !options.instead_of_shape.empty();
+  const bool holds_runs = kind() == Kind::servers && !options.instead_of_all.empty();
   for (const std::string_view name : required) {
-    if (std::ranges::count(names, name) == 0 && !holds_operations)
+    if (std::ranges::count(names, name) == 0 && !holds_operations && !holds_runs)
       throw InputError(fmt::format("{} is {} ({}), and has no column {}: see 'gemmcast import'",
                                    m_name, to_string(kind()), format_name(), name));
   }
   auto table = std::make_unique<TableReader>(converted(catalogue, options), required,
-                                             options.instead_of_shape);
+                                             options.instead_of_shape, options.instead_of_all);
   table->take_lines_from("x_line");
   return table;
 }

@@ -48,6 +48,8 @@ struct ImportOptions {
   std::function<void(const std::string&)> warn = [](const std::string&) {};
   /// A table that has one of these columns needs no m, n and k.
   std::vector<std::string> instead_of_shape{};
+  /// One of no kernels that has one of these needs no other column.
+  std::vector<std::string> instead_of_all{};
   /// Hears of a table's columns that are neither a measurement file's nor among `other_columns`.
   std::function<void(const std::string&)> note = [](const std::string&) {};
   std::vector<std::string> other_columns{};

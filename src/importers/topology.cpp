@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "data/links.hpp"
+#include "cluster/links.hpp"
 #include "reading.hpp"
 
 namespace gemmcast::importers {

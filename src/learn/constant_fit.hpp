@@ -16,8 +16,6 @@ struct ConstantFitOptions {
 };
 
 /// Adds to the model's offsets so that its physics, times whatever layers it has, fits the rows.
-/// Each scope's offsets have a normal prior, so that what devices have in common lands in the wide
-/// scopes and carries over to devices with no rows.
 void fit_constants(Model& model, const Rows& rows, const ConstantFitOptions& options);
 
 }  // namespace gemmcast::learn

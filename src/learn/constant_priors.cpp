@@ -63,6 +63,8 @@ double widening(Scope scope, Kind kind, const Measurement& row, bool device_only
   const bool is_narrow = (scope >= Scope::chip_regime && scope != Scope::generation_variant) ||
                          scope == Scope::architecture_regime;
   if (traits.tiles_belong_to_chip && kind == Kind::kernel && is_narrow && !device_only) return 0;
+  if (traits.belongs_to_host && !device_only && !query.engine)
+    factor *= scope == Scope::device || scope == Scope::series_size_class ? 6 : 0.5;
   // In calibration a few scopes must do the work of all, and the user's method is unknown.
   if (device_only) factor *= traits.is_pooled_over_labs ? 1.25 : is_method ? 3 : 1.5;
   const bool has_lab_scopes = query.lab != 0 || query.engine;

@@ -58,6 +58,14 @@ std::vector<std::size_t> shape_folds(const Rows& rows, std::size_t folds, std::u
   return fold_of_row;
 }
 
+std::optional<Interval> range_of_errors(std::vector<double>& log_errors) {
+  if (log_errors.size() < kLeastErrors) return std::nullopt;
+  // The conformal allowance for a finite sample.
+  const double tail = std::max(0.0, 0.05 - 0.9 / static_cast<double>(log_errors.size() - 1));
+  return Interval{std::min(quantile(log_errors, tail), -1e-3),
+                  std::max(quantile(log_errors, 1 - tail), 1e-3)};
+}
+
 void HeldOutErrors::add(const Model& trial, const Rows& held_out, Basis basis) {
   const std::vector<Prediction> predictions = Predictor(trial).predict(held_out);
   for (const auto& context : group_by_context(held_out)) {
@@ -97,14 +105,11 @@ void HeldOutErrors::add(const Model& trial, const Rows& held_out, Basis basis) {
 
 void HeldOutErrors::store_in(Model& model, bool series_only) {
   for (auto& [key, sample] : m_samples) {
-    const auto rows = static_cast<double>(sample.log_errors.size());
     const auto groups = static_cast<double>(sample.groups.size());
-    if (rows < 20 || (series_only && !sample.is_one_series)) continue;
+    const std::optional<Interval> held = range_of_errors(sample.log_errors);
+    if (!held || (series_only && !sample.is_one_series)) continue;
     if (sample.basis == Basis::calibrated && groups < 6) continue;
-    // The conformal allowance for a finite sample.
-    const double tail = std::max(0.0, 0.05 - 0.9 / (rows - 1));
-    Interval range{std::min(quantile(sample.log_errors, tail), -1e-3),
-                   std::max(quantile(sample.log_errors, 1 - tail), 1e-3)};
+    Interval range = *held;
     if (sample.basis != Basis::calibrated) {
       // A few devices tell little about the next, which may err the other way. So the range is
       // made even, and the assumed width counts as two more devices where it is the wider.

@@ -9,6 +9,11 @@
 
 namespace gemmcast::learn {
 
+inline constexpr std::size_t kLeastErrors = 20;
+
+/// Where 90% of further held-out errors will lie. Empty for too few. Reorders them.
+std::optional<Interval> range_of_errors(std::vector<double>& log_errors);
+
 /// Gathers the errors of trial models on rows that they did not see.
 class HeldOutErrors {
  public:

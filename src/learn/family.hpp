@@ -62,6 +62,8 @@ struct Traits {
   bool has_engine_kernels = false;
   /// Engines choose and tune those kernels for each model's layer.
   bool is_tuned_for_each_layer = false;
+  /// The host decides its speed more than the board does, so one board's rows say little of others.
+  bool belongs_to_host = false;
 };
 
 /// What rows are held out by. Those of one model's layer share the `fixed` sizes.

@@ -15,9 +15,8 @@ namespace {
 
 using LabError = LabErrors::Error;
 
-/// The closest relatives that may have rows. The kinship after these is with none.
-constexpr std::array kRelatives{Scope::device, Scope::chip, Scope::architecture};
-constexpr std::size_t kUnrelated = kRelatives.size();
+/// The closest relatives that may have rows.
+constexpr std::array<Scope, kUnrelated> kRelatives{Scope::device, Scope::chip, Scope::architecture};
 
 std::size_t kinship_with_rows(const Model& model, const Query& query) {
   return static_cast<std::size_t>(
@@ -75,7 +74,7 @@ std::vector<double> take_out_sizes(std::vector<LabError>& errors, std::size_t ax
 }
 
 /// Pooling all rows would let a few odd labs widen every answer.
-Interval range_of_median_lab(const std::vector<LabError>& errors) {
+Interval range_of_usual_lab(const std::vector<LabError>& errors, double share_of_labs) {
   const Interval shape{std::min(error_quantile(errors, 0.1), -1e-3),
                        std::max(error_quantile(errors, 0.9), 1e-3)};
   std::map<std::uint32_t, std::vector<double>> stretches;
@@ -85,29 +84,31 @@ Interval range_of_median_lab(const std::vector<LabError>& errors) {
   std::vector<double> needed;
   needed.reserve(stretches.size());
   for (auto& [lab, own] : stretches) needed.push_back(quantile(own, 0.9));
-  // These trials are rough fits that lack a fifth of the labs, so they err more than the model
-  // does.
-  constexpr double kUsualLab = 0.35;
-  const double stretch = quantile(needed, kUsualLab);
+  const double stretch = quantile(needed, share_of_labs);
   return {stretch * shape.low, stretch * shape.high};
 }
 
 }  // namespace
 
-std::optional<LabRanges> LabRanges::of(const Model& model, const Query& like) {
-  if (!family_of(like).traits(like).is_pooled_over_labs) return std::nullopt;
-  const std::string pool = lab_pool(Target::runtime, like);
-  const std::size_t kinship = kinship_with_rows(model, like);
+std::optional<LabRanges> LabRanges::of(const ErrorRanges& all, const std::string& pool,
+                                       std::size_t kinship) {
   LabRanges ranges;
   for (std::size_t share = 0; share < kLimitShares.size(); ++share) {
-    const auto near = model.error_ranges.find(lab_range_key(pool, share, kinship));
-    const auto far = model.error_ranges.find(lab_range_key(pool, share, kUnrelated));
-    if (near == model.error_ranges.end() || far == model.error_ranges.end()) return std::nullopt;
+    const auto near = all.find(lab_range_key(pool, share, kinship));
+    const auto far = all.find(lab_range_key(pool, share, kUnrelated));
+    if (near == all.end() || far == all.end()) return std::nullopt;
     ranges.m_near[share] = near->second;
     ranges.m_far[share] = far->second;
   }
+  return ranges;
+}
+
+std::optional<LabRanges> LabRanges::of(const Model& model, const Query& like) {
+  if (!family_of(like).traits(like).is_pooled_over_labs) return std::nullopt;
+  auto ranges =
+      of(model.error_ranges, lab_pool(Target::runtime, like), kinship_with_rows(model, like));
   const auto power = model.error_ranges.find(lab_pool(Target::power, like));
-  if (power != model.error_ranges.end()) ranges.m_power = power->second;
+  if (ranges && power != model.error_ranges.end()) ranges->m_power = power->second;
   return ranges;
 }
 
@@ -125,16 +126,12 @@ void LabErrors::add(const Model& trial, const Rows& held_out) {
   for (const auto& context : group_by_context(held_out)) {
     const Query& like = held_out[context.front()]->query;
     const std::size_t kinship = kinship_with_rows(trial, like);
-    std::vector<Error>& times = m_runtime[lab_pool(Target::runtime, like)];
+    const std::string pool = lab_pool(Target::runtime, like);
     for (const std::size_t index : context) {
       const Measurement& row = *held_out[index];
       const Prediction& prediction = predictions[index];
-      const double share = family_of(like).least_ms(row.query) / prediction.runtime_ms;
-      const auto* nearest = std::ranges::min_element(
-          kLimitShares, {}, [&](double kept) { return std::abs(kept - share); });
-      times.push_back({like.lab,
-                       {static_cast<std::size_t>(nearest - kLimitShares.begin()), kinship},
-                       std::log(row.runtime_ms / prediction.runtime_ms)});
+      add(pool, like.lab, family_of(like).least_ms(row.query) / prediction.runtime_ms, kinship,
+          std::log(row.runtime_ms / prediction.runtime_ms));
       if (row.power_w && prediction.power_w) {
         m_power[lab_pool(Target::power, like)].push_back(
             {like.lab, {}, std::log(*row.power_w / *prediction.power_w)});
@@ -143,12 +140,20 @@ void LabErrors::add(const Model& trial, const Rows& held_out) {
   }
 }
 
-void LabErrors::store_in(Model& model) const {
+void LabErrors::add(const std::string& pool, std::uint32_t lab, double limit_share,
+                    std::size_t kinship, double log_error) {
+  const auto* nearest = std::ranges::min_element(
+      kLimitShares, {}, [&](double kept) { return std::abs(kept - limit_share); });
+  m_runtime[pool].push_back(
+      {lab, {static_cast<std::size_t>(nearest - kLimitShares.begin()), kinship}, log_error});
+}
+
+void LabErrors::store_in(ErrorRanges& ranges, double share_of_labs) const {
   for (const auto& [pool, gathered] : m_runtime) {
     std::vector<Error> errors = weighed_by_lab(gathered);
     const std::vector<double> by_share = take_out_sizes(errors, 0, kLimitShares.size());
     const std::vector<double> by_kinship = take_out_sizes(errors, 1, kUnrelated + 1);
-    const Interval unit = range_of_median_lab(errors);
+    const Interval unit = range_of_usual_lab(errors, share_of_labs);
     for (std::size_t share = 0; share < by_share.size(); ++share) {
       Interval range;
       for (std::size_t kinship = 0; kinship <= kUnrelated; ++kinship) {
@@ -156,7 +161,7 @@ void LabErrors::store_in(Model& model) const {
         // A more distant relative never knows better.
         range = wider(range, {size * unit.low, size * unit.high});
         if (kinship == kUnrelated) range = wider(range, assumed_error_range(Basis::specification));
-        model.error_ranges[lab_range_key(pool, share, kinship)] = range;
+        ranges[lab_range_key(pool, share, kinship)] = range;
       }
     }
   }
@@ -165,7 +170,7 @@ void LabErrors::store_in(Model& model) const {
     const std::vector<Error> errors = weighed_by_lab(gathered);
     const double width =
         std::max(1e-3, (error_quantile(errors, 0.95) - error_quantile(errors, 0.05)) / 2);
-    model.error_ranges[pool] = {-width, width};
+    ranges[pool] = {-width, width};
   }
 }
 

@@ -14,11 +14,16 @@ namespace gemmcast::learn {
 /// time that the device cannot beat.
 inline constexpr std::array kLimitShares{0.1, 0.3, 0.5, 0.675, 0.85};
 
+/// A kinship says how close the nearest measured relative is. At this one there is none.
+inline constexpr std::size_t kUnrelated = 3;
+
 /// The ranges of log(measured / predicted) for one context.
 class LabRanges {
  public:
   /// Empty where the model did not learn these kernels from several labs.
   static std::optional<LabRanges> of(const Model& model, const Query& like);
+  static std::optional<LabRanges> of(const ErrorRanges& ranges, const std::string& pool,
+                                     std::size_t kinship);
 
   /// `remoteness` runs from 0 among the device's rows to 1 where they no longer help.
   [[nodiscard]] Interval runtime(double limit_share, double remoteness) const;
@@ -35,8 +40,10 @@ class LabRanges {
 class LabErrors {
  public:
   void add(const Model& trial, const Rows& held_out);
-  /// Writes ranges that hold 90% of the median lab's rows.
-  void store_in(Model& model) const;
+  void add(const std::string& pool, std::uint32_t lab, double limit_share, std::size_t kinship,
+           double log_error);
+  /// Writes ranges that hold 90% of the rows of that share of the labs.
+  void store_in(ErrorRanges& ranges, double share_of_labs) const;
 
   struct Error {
     std::uint32_t lab = 0;

@@ -38,13 +38,6 @@ std::optional<double> predicted_value(const Prediction& prediction, Target targe
   return std::nullopt;
 }
 
-Rows all_of(const std::vector<Measurement>& measurements) {
-  Rows rows;
-  rows.reserve(measurements.size());
-  for (const Measurement& row : measurements) rows.push_back(&row);
-  return rows;
-}
-
 std::vector<std::pair<std::string, double>> feature_importance(const Model& model, Target target) {
   std::vector<std::pair<std::string, double>> shares;
   const auto add = [&](const std::vector<float>& gains) {

@@ -16,6 +16,7 @@
 #include "forest/random_forest.hpp"
 #include "gemmcast/prediction.hpp"
 #include "gemmcast/predictor.hpp"
+#include "gemmcast/table.hpp"
 
 namespace gemmcast {
 
@@ -36,7 +37,14 @@ std::optional<double> predicted_value(const Prediction& prediction, Target targe
 
 /// A selection of rows that are held elsewhere.
 using Rows = std::vector<const Measurement*>;
-Rows all_of(const std::vector<Measurement>& measurements);
+
+template <typename Row>
+std::vector<const Row*> all_of(const std::vector<Row>& held) {
+  std::vector<const Row*> rows;
+  rows.reserve(held.size());
+  for (const Row& row : held) rows.push_back(&row);
+  return rows;
+}
 
 /// Trees that correct the logarithm of the physical estimate, for the queries in one scope.
 struct Layer {
@@ -75,6 +83,30 @@ class FrozenBase {
                                          Dtype dtype) const = 0;
 };
 
+/// By their keys: where 90% of held-out log(measured / predicted) lay.
+using ErrorRanges = std::map<std::string, Interval, std::less<>>;
+
+/// What was learnt from measured runs of whole jobs.
+struct JobModel {
+  /// By scope, and then by an overhead's name.
+  using Values = std::map<std::string, std::map<std::string, double, std::less<>>, std::less<>>;
+
+  /// Otherwise it starts from the starting overheads.
+  bool starts_from_built_in = true;
+  /// From a constants file. They take the place of the base's.
+  Values stated{};
+  /// The settings and the figures of each run, and the workloads' texts by the names that runs use.
+  std::vector<Cells> runs{};
+  Cells workloads{};
+
+  // Fitted to the runs.
+  Values offsets{};
+  std::map<std::string, Envelope, std::less<>> coverage{};
+  ErrorRanges error_ranges{};
+  /// They were fitted under another base, so a Session fits them again.
+  bool is_stale = false;
+};
+
 /// Everything that was learnt. An empty model is the physical model alone.
 /// A scope is a named set of queries, such as one architecture: see docs/model.md.
 struct Model {
@@ -85,8 +117,9 @@ struct Model {
   std::vector<std::string> parameter_names;
   /// By target and scope: what was measured. This decides `basis`.
   std::map<std::string, Envelope, std::less<>> coverage;
-  /// By target, basis and scope: where 90% of held-out log(measured / predicted) lay.
-  std::map<std::string, Interval, std::less<>> error_ranges;
+  /// By target, basis and scope.
+  ErrorRanges error_ranges;
+  JobModel jobs;
   /// Devices from users' files, so that the model can be used without those files.
   std::vector<DeviceFields> devices;
   /// By chip scope. Boards of that chip with no such rows rank their tiles as this one did.

@@ -15,8 +15,6 @@ namespace {
 
 using namespace learn;
 
-// Consumer boards run up to about 15% above their nominal boost clock.
-constexpr double kMostOverPeak = 1.2;
 // Two runs of one kernel rarely differ by a tenth.
 constexpr double kMostDisagreement = 1.25;
 

@@ -9,6 +9,9 @@
 
 namespace gemmcast {
 
+/// Consumer boards run up to about 15% above their nominal boost clock.
+inline constexpr double kMostOverPeak = 1.2;
+
 /// Gathers the rows that have each problem.
 class Findings {
  public:

@@ -32,14 +32,8 @@ constexpr std::size_t kFolds = 5;
 enum class Effort : std::uint8_t { full, rough };
 
 void remember_own_devices(Model& model, const Rows& rows) {
-  static const Catalogue catalogue;
-  for (const auto& context : group_by_context(rows)) {
-    const Device& device = *rows[context.front()]->query.device;
-    const bool is_known =
-        std::find(model.devices.begin(), model.devices.end(), device.fields) != model.devices.end();
-    if (!is_known && !device.fields.empty() && !catalogue.is_built_in(device))
-      model.devices.push_back(device.fields);
-  }
+  for (const auto& context : group_by_context(rows))
+    remember_device(model, *rows[context.front()]->query.device);
 }
 
 /// Fits from nothing, or adapts `base` where there is one.
@@ -175,6 +169,13 @@ Trained learn_from(const Model* base, const Rows& given, const TrainOptions& opt
 
 }  // namespace
 
+void remember_device(Model& model, const Device& device) {
+  static const Catalogue catalogue;
+  if (!device.fields.empty() && !catalogue.is_built_in(device) &&
+      std::ranges::count(model.devices, device.fields) == 0)
+    model.devices.push_back(device.fields);
+}
+
 void learn::try_new_labs(const Rows& rows, const TrainOptions& options, Model& model) {
   constexpr std::size_t kMostRowsPerContext = 600;
   Rows sample;
@@ -198,7 +199,9 @@ void learn::try_new_labs(const Rows& rows, const TrainOptions& options, Model& m
     if (!kept.empty() && !held_out.empty())
       errors.add(fit(nullptr, kept, options, Effort::rough), held_out);
   }
-  errors.store_in(model);
+  // These trials are rough fits that lack a fifth of the labs, so they err more than the model
+  // does.
+  errors.store_in(model.error_ranges, 0.35);
 }
 
 Trained train(const Rows& rows, const TrainOptions& options) {

@@ -29,6 +29,9 @@ struct Trained {
   std::size_t rows_used = 0;
 };
 
+/// A device from a user's file goes with the model, which can then be used without that file.
+void remember_device(Model& model, const Device& device);
+
 /// Learns from these rows alone. Throws InputError when none is usable.
 Trained train(const Rows& rows, const TrainOptions& options = {});
 

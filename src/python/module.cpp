@@ -11,6 +11,7 @@
 
 #include "app/replacing.hpp"
 #include "core/text.hpp"
+#include "data/column_names.hpp"
 #include "data/text_source.hpp"
 #include "engine.hpp"
 #include "gemmcast/error.hpp"

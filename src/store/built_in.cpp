@@ -9,10 +9,10 @@
 namespace gemmcast {
 namespace {
 
-/// Empty for a family that has none.
-Model read_part(const learn::Family& family) {
+/// Empty for a family that has none. Null stands for jobs.
+Model read_part(const learn::Family* family) {
   for (const std::string_view file : embedded::built_in_models()) {
-    if (&family_of_file(file) == &family) return parse_model(file, "the built-in model");
+    if (family_of_file(file) == family) return parse_model(file, "the built-in model");
   }
   return {};
 }
@@ -22,7 +22,7 @@ const Model& built_in_part(const learn::Family& family) {
   static std::map<const learn::Family*, Model> parts;
   const std::lock_guard lock(mutex);
   const auto found = parts.find(&family);
-  return found != parts.end() ? found->second : parts[&family] = read_part(family);
+  return found != parts.end() ? found->second : parts[&family] = read_part(&family);
 }
 
 bool has_learnt(const Model& model, const learn::Family& family) {
@@ -34,11 +34,20 @@ bool has_learnt(const Model& model, const learn::Family& family) {
 
 const Model& built_in_model() {
   static const Model model = [] {
-    Model gemms = read_part(learn::family_of_scope(""));
+    Model gemms = read_part(&learn::family_of_scope(""));
     gemms.history = std::make_shared<const History>(History{.starts_from_built_in = true});
     return gemms;
   }();
   return model;
+}
+
+const JobModel& built_in_jobs() {
+  static const JobModel jobs = [] {
+    JobModel part = read_part(nullptr).jobs;
+    part.starts_from_built_in = false;
+    return part;
+  }();
+  return jobs;
 }
 
 const Model& model_for(const Model& model, const learn::Family& family) {

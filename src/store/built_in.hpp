@@ -13,7 +13,9 @@ const Model& model_for(const Model& model, const learn::Family& family);
 /// Copies in what `model_for` gives, so that learning can add to it.
 void take_in_built_in_part(Model& model, const learn::Family& family);
 
-/// The family that a built-in file is of. Defined in model_format.cpp.
-const learn::Family& family_of_file(std::string_view bytes);
+const JobModel& built_in_jobs();
+
+/// The family that a built-in file is of; null for that of jobs. Defined in model_format.cpp.
+const learn::Family* family_of_file(std::string_view bytes);
 
 }  // namespace gemmcast

@@ -27,9 +27,10 @@ std::shared_ptr<const History> history_after(const Model* base, const Rows& rows
 /// How many of `held`'s distinct rows are not among `next`'s.
 std::size_t rows_lacking(const History& held, const History& next);
 
-/// Reads a model file's rows alone, and fits nothing. Empty for a file that holds none. Throws
-/// InputError.
-std::optional<History> history_of_file(std::string_view bytes, std::string_view name);
+/// How many of a model file's rows and runs `next` lacks. It fits nothing. Empty for a file that
+/// has learnt from rows which it does not hold. Throws InputError.
+std::optional<std::size_t> rows_lost(std::string_view bytes, std::string_view name,
+                                     const Model& next);
 
 /// `devices` are those of its rows that the catalogue may lack. Throws InputError.
 Model fit_again(const History& history, const std::vector<DeviceFields>& devices);

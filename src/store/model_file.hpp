@@ -9,15 +9,16 @@
 
 namespace gemmcast {
 
-/// The format that this version writes. It reads this one and all before it.
-inline constexpr std::uint32_t kModelFormatVersion = 2;
+/// The newest format. All before it are read too, and a model that knows nothing of jobs is written
+/// in format 2.
+inline constexpr std::uint32_t kModelFormatVersion = 3;
 
 std::string serialize_model(const Model& model);
 /// A model that was stored under another base is fitted again from its rows.
 /// Throws InputError, beginning with `name`, when the bytes are truncated, corrupt or too new.
 Model parse_model(std::string_view bytes, std::string_view name);
 
-/// `-` is standard input.
+/// A model file or a constants file. `-` is standard input.
 Model load_model(const std::string& path);
 
 }  // namespace gemmcast

@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "archive.hpp"
@@ -38,7 +39,7 @@ std::vector<std::string> vocabulary(const learn::Family& family) {
 }
 
 /// Raise it with any change to a formula or a starting constant.
-constexpr std::string_view kPhysicsRevision = "2";
+constexpr std::string_view kPhysicsRevision = "3";
 
 /// Not its notes, origins or other names, nor the two figures that only advice reads.
 std::string catalogue_figures() {
@@ -113,6 +114,14 @@ void transfer_devices(auto& archive, auto& devices) {
   });
 }
 
+void transfer_errors(auto& archive, auto& model) {
+  archive.map(model.coverage, [&](auto& envelope) { transfer_envelope(archive, envelope); });
+  archive.map(model.error_ranges, [&](auto& range) {
+    archive.scalar(range.low);
+    archive.scalar(range.high);
+  });
+}
+
 void transfer_model(auto& archive, auto& model, bool is_format_1 = false) {
   const auto text = [&](auto& string) { archive.scalars(string); };
   archive.keyed_map(model.offsets, [&](const std::string& scope, auto& offsets) {
@@ -122,11 +131,7 @@ void transfer_model(auto& archive, auto& model, bool is_format_1 = false) {
   });
   archive.list(model.layers, [&](auto& layer) { transfer_layer(archive, layer); });
   archive.list(model.parameter_names, text);
-  archive.map(model.coverage, [&](auto& envelope) { transfer_envelope(archive, envelope); });
-  archive.map(model.error_ranges, [&](auto& range) {
-    archive.scalar(range.low);
-    archive.scalar(range.high);
-  });
+  transfer_errors(archive, model);
   transfer_devices(archive, model.devices);
   archive.map(model.tile_references, [&](auto& reference) {
     archive.map(reference.device, text);
@@ -236,11 +241,49 @@ Model parse_format_2(ArchiveReader& archive) {
   return model;
 }
 
+/// With the devices that its runs may name, and the identity of what it was fitted on.
+void transfer_jobs(auto& archive, auto& jobs, auto& devices, auto& identity) {
+  const auto text = [&](auto& string) { archive.scalars(string); };
+  const auto values = [&](auto& by_name) {
+    archive.map(by_name, [&](auto& value) { archive.scalar(value); });
+  };
+  archive.scalar(jobs.starts_from_built_in);
+  archive.map(jobs.stated, values);
+  archive.list(jobs.runs, [&](auto& run) { archive.map(run, text); });
+  archive.map(jobs.workloads, text);
+  transfer_devices(archive, devices);
+  archive.scalar(identity);
+  archive.map(jobs.offsets, values);
+  transfer_errors(archive, jobs);
+}
+
+/// Raise it with any change to a job's formulas or starting overheads.
+constexpr std::uint32_t kJobsRevision = 1;
+
+/// The built-in overheads hold no runs, and cannot rest on their own file.
+std::uint32_t identity_of(const JobModel& jobs) {
+  return jobs.runs.empty() ? 0 : identity_of(History{.starts_from_built_in = true}) + kJobsRevision;
+}
+
+/// Format 3 has them before all that format 2 has.
+JobModel parse_jobs(ArchiveReader& archive, std::uint32_t version,
+                    std::vector<DeviceFields>& devices) {
+  JobModel jobs;
+  std::uint32_t identity = 0;
+  if (version >= 3) transfer_jobs(archive, jobs, devices, identity);
+  jobs.is_stale = identity != identity_of(jobs);
+  return jobs;
+}
+
 Model parse_payload(std::string_view payload, std::uint32_t version) {
   ArchiveReader archive(payload);
+  std::vector<DeviceFields> devices;
+  JobModel jobs = parse_jobs(archive, version, devices);
   Model model = version == 1 ? parse_format_1(archive) : parse_format_2(archive);
   if (!archive.rest().empty() || !is_well_formed(model))
     throw InputError("its contents are inconsistent");
+  model.jobs = std::move(jobs);
+  if (version >= 3) model.devices = std::move(devices);
   return model;
 }
 
@@ -248,6 +291,10 @@ Model parse_payload(std::string_view payload, std::uint32_t version) {
 
 std::string serialize_model(const Model& model) {
   ArchiveWriter payload;
+  const JobModel& jobs = model.jobs;
+  const bool knows_jobs = !jobs.stated.empty() || !jobs.offsets.empty();
+  const std::uint32_t identity = identity_of(jobs);
+  if (knows_jobs) transfer_jobs(payload, jobs, model.devices, identity);
   const std::optional<History> history =
       model.history ? std::optional(*model.history) : std::nullopt;
   payload.optional(history, [&](const History& held) {
@@ -271,18 +318,19 @@ std::string serialize_model(const Model& model) {
   payload.list(difference.dropped_keys, [&](const std::string& key) { payload.scalars(key); });
   transfer_model(payload, difference.added);
   ArchiveWriter header{std::string(kMagic)};
-  header.scalar(kModelFormatVersion);
+  header.scalar(knows_jobs ? kModelFormatVersion : 2U);
   header.scalar(checksum(payload.bytes));
   header.scalar(static_cast<std::uint64_t>(payload.bytes.size()));
   return header.bytes + payload.bytes;
 }
 
-const learn::Family& family_of_file(std::string_view bytes) {
+const learn::Family* family_of_file(std::string_view bytes) {
+  if (bytes.at(kMagic.size()) != 2) return nullptr;
   // It has no history, and one family: two counts come before the prefix.
   ArchiveReader archive(bytes.substr(kHeaderBytes + 2 * sizeof(std::uint32_t)));
   std::string prefix;
   archive.scalars(prefix);
-  return learn::family_of_scope(prefix);
+  return &learn::family_of_scope(prefix);
 }
 
 namespace {
@@ -330,13 +378,21 @@ Model parse_model(std::string_view bytes, std::string_view name) {
   return within_frame(bytes, name, parse_payload);
 }
 
-std::optional<History> history_of_file(std::string_view bytes, std::string_view name) {
-  return within_frame(bytes, name, [](std::string_view payload, std::uint32_t version) {
-    std::optional<History> history;
+std::optional<std::size_t> rows_lost(std::string_view bytes, std::string_view name,
+                                     const Model& next) {
+  return within_frame(bytes, name, [&](std::string_view payload, std::uint32_t version) {
     ArchiveReader archive(payload);
+    std::vector<DeviceFields> devices;
+    const JobModel jobs = parse_jobs(archive, version, devices);
+    std::optional<History> history;
     if (version > 1)
       archive.optional(history, [&](History& read) { transfer_history(archive, read); });
-    return history;
+    if (!history || (!jobs.stated.empty() && jobs.stated != next.jobs.stated))
+      return std::optional<std::size_t>();
+    const std::set kept(next.jobs.runs.begin(), next.jobs.runs.end());
+    std::size_t lost = rows_lacking(*history, next.history ? *next.history : History{});
+    for (const Cells& run : jobs.runs) lost += kept.contains(run) ? 0 : 1;
+    return std::optional(lost);
   });
 }
 

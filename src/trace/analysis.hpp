@@ -2,8 +2,8 @@
 
 // What a trace says, and what another GPU would make of it. See docs/traces.md.
 
-#include "gemmcast/system/plans.hpp"
 #include "gemmcast/trace.hpp"
+#include "program/costs.hpp"
 
 namespace gemmcast::trace {
 
@@ -15,6 +15,6 @@ std::vector<std::string> remarks_on(const Trace& trace, const Summary& summary);
 /// In the order of the trace's operations.
 std::vector<Judged> judge(Predictor& predictor, const Trace& trace);
 
-Forecast forecast(Predictor& predictor, const Trace& trace, const system::Machine& machine);
+Forecast forecast(Costs& costs, const Trace& trace, const Cluster& cluster);
 
 }  // namespace gemmcast::trace

@@ -1,4 +1,4 @@
-// Scales each measured operation by the ratio of the model's times for it on two machines. Nothing
+// Scales each measured operation by the ratio of the model's times for it on two GPUs. Nothing
 // here is fitted to a trace.
 
 #include <algorithm>
@@ -6,13 +6,12 @@
 
 #include "core/text.hpp"
 #include "ops/attention/attention.hpp"
-#include "system/task_costs.hpp"
+#include "program/costs.hpp"
+#include "program/timeline.hpp"
 #include "timeline.hpp"
 
 namespace gemmcast::trace {
 namespace {
-
-using system::Task;
 
 /// What starting and ending any kernel takes.
 constexpr double kFloorMs = 0.002;
@@ -23,10 +22,12 @@ bool mentions(std::string_view kernel, std::initializer_list<std::string_view> p
       parts, [&](std::string_view part) { return lower.find(part) != std::string::npos; });
 }
 
-/// A kernel's name gives its tile, and a tile has a short side only for a GEMM that has one.
+/// A kernel's name gives its tile, and a tile has a short side only for a GEMM that has one. What
+/// follows `stages` is no tile, but the depth of each stage and their number.
 bool is_for_few_rows(std::string_view kernel) {
-  return mentions(kernel, {"gemv", "x8_", "x16_", "x16x", "_16x", "_8x", "_32x", "mt16x", "mt32x",
-                           "splitk", "decode", "paged", "splitkv"}) &&
+  const std::string_view tile = kernel.substr(0, kernel.find("_stages_"));
+  return (mentions(tile, {"x8_", "x16_", "x16x", "_16x", "_8x", "_32x", "mt16x", "mt32x"}) ||
+          mentions(kernel, {"gemv", "splitk", "decode", "paged", "splitkv"})) &&
          !mentions(kernel, {"mt128x128", "mt256x128", "mt128x256", "mt256x256", "mt256x192",
                             "mt128x224", "prefill", "q128"});
 }
@@ -47,35 +48,31 @@ Dtype dtype_on(const Device& device, Dtype dtype) {
   return dtype;
 }
 
-/// One machine's times for tasks.
+/// One cluster's times for tasks.
 class Side {
  public:
-  Side(Predictor& predictor, const system::Machine& machine)
-      : m_device(*machine.device),
-        m_costs(predictor, {.device = machine.device,
-                            .dtype = dtype_on(m_device, Dtype::fp16),
-                            .power_limit_w = machine.power_limit_w}) {}
+  Side(Costs& costs, const Cluster& cluster)
+      : m_costs(costs),
+        m_job{.cluster = cluster, .dtype = dtype_on(*cluster.device, Dtype::fp16)} {}
 
   /// A program of the one task.
-  system::Program cost(Task task) {
-    task.gemm.dtype = dtype_on(m_device, task.gemm.dtype);
+  [[nodiscard]] Program cost(Task task) const {
+    task.gemm.dtype = dtype_on(m_job.device(), task.gemm.dtype);
     if (auto* shape = std::get_if<ops::attention::Shape>(&task.fused))
       shape->kv_dtype = task.gemm.dtype;
-    system::Program program;
-    program.tasks = {task};
-    m_costs.apply(program);
+    Program program{.tasks = {task}};
+    m_costs.apply(program, m_job);
     return program;
   }
 
-  [[nodiscard]] const system::Rates& rates() const { return m_costs.rates(); }
-  /// No memory reaches its nominal rate, and a long GEMM of one row shows how near this one comes.
-  double streaming_ms() {
-    return cost({.kind = Task::Kind::gemm, .gemm = {1, 32768, 32768}}).tasks[0].model_ms;
-  }
+  [[nodiscard]] const Rates& rates() const { return m_streaming.rates; }
+  [[nodiscard]] double streaming_ms() const { return m_streaming.tasks[0].model_ms; }
 
  private:
-  const Device& m_device;
-  system::ModelCosts m_costs;
+  Costs& m_costs;
+  Job m_job;
+  /// No memory reaches its nominal rate, and a long GEMM of one row shows how near this one comes.
+  Program m_streaming = cost({.kind = Task::Kind::gemm, .gemm = {1, 32768, 32768}});
 };
 
 /// Work of the kind that the kernel's name tells, which grows with `size`.
@@ -121,11 +118,11 @@ struct Scaling {
 
 class Scaler {
  public:
-  Scaler(Predictor& predictor, const Trace& trace, const system::Machine& machine)
+  Scaler(Costs& costs, const Trace& trace, const Cluster& cluster)
       : m_trace(trace),
-        m_target_device(*machine.device),
-        m_source(predictor, {trace.device}),
-        m_target(predictor, machine) {}
+        m_target_device(*cluster.device),
+        m_source(costs, {trace.device}),
+        m_target(costs, cluster) {}
 
   Scaling scale(const TracedOperation& operation, Forecast& forecast) {
     // A collective waits for links and for other ranks, which the trace does not describe.
@@ -138,19 +135,19 @@ class Scaler {
               target_rates().streaming_w, Basis::extrapolated};
     }
     Task task = task_of(operation, m_trace, m_source);
-    const system::Program before = m_source.cost(task);
+    const Program before = m_source.cost(task);
     // cuDNN takes TF32 wherever there is any.
     if (operation.work == Work::convolution && task.gemm.dtype == Dtype::fp32 &&
         !m_trace.device->peak_tflops(Dtype::tf32) && m_target_device.architecture.sm_version > 0)
       task.gemm.dtype = Dtype::tf32;
-    const system::Program after = m_target.cost(task);
+    const Program after = m_target.cost(task);
     const std::pair dtypes(before.tasks[0].gemm.dtype, after.tasks[0].gemm.dtype);
     if (dtypes.first != dtypes.second && std::ranges::count(forecast.replaced, dtypes) == 0)
       forecast.replaced.push_back(dtypes);
     const double factor = std::max(after.tasks[0].model_ms / before.tasks[0].model_ms,
                                    std::min(1.0, kFloorMs / call_ms));
     // The two errors partly cancel, as one lab and one shape are on both sides.
-    const auto half_width = [](const system::Program& one) {
+    const auto half_width = [](const Program& one) {
       return (one.log_error.high - one.log_error.low) / 2;
     };
     const double guessed = operation.gemm && operation.work != Work::convolution ? 0 : 0.3;
@@ -160,7 +157,7 @@ class Scaler {
                       guessed > 0 ? Basis::extrapolated : Basis::calibrated})};
   }
 
-  [[nodiscard]] const system::Rates& target_rates() const { return m_target.rates(); }
+  [[nodiscard]] const Rates& target_rates() const { return m_target.rates(); }
 
  private:
   const Trace& m_trace;
@@ -170,16 +167,16 @@ class Scaler {
 
 }  // namespace
 
-Forecast forecast(Predictor& predictor, const Trace& trace, const system::Machine& machine) {
-  Scaler scaler(predictor, trace, machine);
-  Forecast result{machine};
+Forecast forecast(Costs& costs, const Trace& trace, const Cluster& cluster) {
+  Scaler scaler(costs, trace, cluster);
+  Forecast result{cluster};
   std::vector<double> factors;
   std::array<double, 3> by_basis_ms{};
   double energy_mj = 0;
   for (const TracedOperation& operation : trace.operations) {
     Scaling scaling = scaler.scale(operation, result);
     // On the traced GPU itself, only a limit's effect is in doubt.
-    if (machine.device->name == trace.device->name)
+    if (cluster.device->name == trace.device->name)
       scaling.log_error = std::abs(std::log(scaling.factor)) / 2;
     const double time_ms = operation.total_ms * factors.emplace_back(scaling.factor);
     result.kernel_ms += time_ms;
@@ -188,17 +185,18 @@ Forecast forecast(Predictor& predictor, const Trace& trace, const system::Machin
     by_basis_ms[static_cast<std::size_t>(scaling.basis)] += time_ms;
     energy_mj += time_ms * scaling.power_w;
   }
-  result.basis = system::prevailing(by_basis_ms);
+  result.basis = prevailing(by_basis_ms);
   const Replay replayed = replay(trace.kernels, factors);
   if (!trace.kernels.empty()) result.span_ms = 1e-3 * replayed.span_us;
   const double span_ms = result.span_ms.value_or(result.kernel_ms);
-  if (machine.usd_per_gpu_hour) result.usd = *machine.usd_per_gpu_hour * span_ms / 3.6e6;
-  const system::Rates& rates = scaler.target_rates();
-  if (rates.limit_w == 0 || result.kernel_ms == 0) return result;
+  if (cluster.usd_per_gpu_hour) result.usd = *cluster.usd_per_gpu_hour * span_ms / 3.6e6;
+  if (result.kernel_ms == 0) return result;
   // Kernels that overlap share the board's power.
+  const Rates& rates = scaler.target_rates();
   const double busy_ms = result.span_ms ? 1e-3 * replayed.busy_us : span_ms;
-  result.energy_j =
-      1e-3 * (busy_ms * energy_mj / result.kernel_ms + (span_ms - busy_ms) * rates.waiting_w());
+  const double working_mj = busy_ms * (energy_mj / result.kernel_ms - rates.idle_w);
+  if (const auto power_w = mean_power_w(rates, {}, working_mj, busy_ms, span_ms))
+    result.energy_j = 1e-3 * *power_w * span_ms;
   return result;
 }
 

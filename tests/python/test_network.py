@@ -63,12 +63,12 @@ def test_an_imported_topology_and_collective_change_the_answer(ask):
     assert measured["pred_communication_ms"] > usual["pred_communication_ms"]
 
 
-def test_constants_can_be_fitted_to_ones_own_timings(gemmcast, ask, tmp_path):
+def test_overheads_can_be_fitted_to_ones_own_timings(gemmcast, ask, tmp_path):
     (tmp_path / "mine.csv").write_text(
         "network,batch,latency_ms\nresnet50,1,2.0\nresnet101,1,3.9\nresnet152,1,5.8\n"
     )
-    (tmp_path / "my.csv").write_text(gemmcast("network --fit mine.csv --device h100-sxm").stdout)
-    (row,) = ask("network resnet50 --device h100-sxm --constants my.csv")
+    gemmcast("calibrate mine.csv --device h100-sxm -o my.model")
+    (row,) = ask("network resnet50 --device h100-sxm --model my.model")
     assert row["pred_step_ms"] == pytest.approx(2.0, rel=0.1)
 
 

@@ -51,7 +51,10 @@ def test_stored_files_give_the_same_answers(record, today):
 
 
 def test_every_command_keeps_its_json_keys(record, today):
-    for line, keys in record["keys"].items():
+    for released, keys in record["keys"].items():
+        if "--fit" in released:
+            continue
+        line = released.replace("--constants", "--model")
         assert set(keys) <= set(keys_of(json.loads(today.run(f"{line} --format json")))), line
         for scratch in today.files.glob("scratch.*"):
             scratch.unlink()
@@ -59,7 +62,26 @@ def test_every_command_keeps_its_json_keys(record, today):
 
 @pytest.mark.parametrize("kind", ["flags", "routes"])
 def test_names_are_still_offered(record, today, kind):
-    assert record[kind] and not set(record[kind]) - getattr(today, kind)()
+    kept = {name for name in record[kind] if not name.endswith((" --fit", " --constants"))}
+    assert kept and not kept - getattr(today, kind)()
+
+
+@pytest.mark.parametrize(
+    "stored, runs, flags",
+    [
+        ("constants.csv", "timings.csv", "--device a40"),
+        ("engines.csv", "served.csv", ""),
+        ("frameworks.csv", "trainings.csv", ""),
+    ],
+)
+def test_a_constants_file_opens_as_a_model_that_suits_its_runs(record, today, stored, runs, flags):
+    if not (today.files / stored).exists():
+        pytest.skip(f"that release had no {stored}")
+    own, usual = (
+        today.answer(f"evaluate {runs} {flags} --model {model}")[0]["mean_error_pct"]
+        for model in (stored, "built-in")
+    )
+    assert own < max(10, 0.75 * usual)
 
 
 def test_the_python_package_keeps_its_names(record, today, package):

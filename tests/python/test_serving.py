@@ -179,10 +179,8 @@ def test_a_servers_benchmark_is_imported_compared_and_fitted(gemmcast, ask, tmp_
         assert (row["benchmark"], row["measured"]) == ("tpot_ms", 9.5)
         return abs(row["expected"] / row["measured"] - 1)
 
-    (tmp_path / "mine.csv").write_text(
-        gemmcast("plan serving llama-3.1-8b --device h200 --fit console.txt").stdout
-    )
-    assert error("--constants mine.csv") < error() / 2
+    gemmcast("calibrate console.txt --config llama-3.1-8b --device h200 -o my.model")
+    assert error("--model my.model") < error() / 2
 
 
 def test_python_and_the_command_agree(package, ask, tmp_path):

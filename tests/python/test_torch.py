@@ -79,11 +79,11 @@ def test_what_cannot_be_costed_is_listed(package, bridge):
     assert "fft" in answer.uncosted
 
 
-def test_operations_are_timed_and_give_constants(package, bridge, tmp_path):
+def test_operations_are_timed_and_give_a_model(package, bridge, tmp_path):
     timing = bridge.measure(nn.Linear(64, 64), torch.rand(8, 64), budget_s=0.1)
     assert 0 < timing.min_ms <= timing.runtime_ms
-    bridge.calibrate_operations(tmp_path / "constants.csv", budget_s=2)
-    fitted = package.network("resnet18", device="host", constants=tmp_path / "constants.csv")
+    bridge.calibrate_operations(tmp_path / "host.model", budget_s=2)
+    fitted = package.network("resnet18", device="host", model=tmp_path / "host.model")
     assert fitted.step_ms != package.network("resnet18", device="host").step_ms
 
 

@@ -133,4 +133,4 @@ def test_a_table_takes_defaults_and_an_unknown_framework(ask, gemmcast, package,
         global_batch=8,
     )[0]
     assert best.tokens_per_s == pytest.approx(typical["pred_tokens_per_s"])
-    assert "runs.csv:4" in gemmcast("plan training --fit runs.csv", status=2).stderr
+    assert "runs.csv:4" in gemmcast("calibrate runs.csv -o my.model").stderr

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "gemmcast/catalogue.hpp"
 #include "gemmcast/gemmcast.hpp"
-#include "gemmcast/system/fitting.hpp"
 #include "importers/import.hpp"
 #include "learn/evaluation.hpp"
 #include "store/model_file.hpp"
@@ -24,7 +24,6 @@ class Bench {
   /// By its path in the folder.
   Rows read_file(const std::string& path) { return keep(rows_of(path)); }
   Rows keep(std::vector<Measurement> rows) { return all_of(m_files.emplace_back(std::move(rows))); }
-  Rows read_collectives() { return read_file("system/collectives.csv"); }
   /// Of the folder `operations`.
   Rows read_operations(const std::string& name);
 

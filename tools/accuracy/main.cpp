@@ -29,6 +29,15 @@ std::string built_in_bytes(const Rows& rows) {
   return serialize_model(model);
 }
 
+std::string built_in_jobs_bytes(Bench& bench) {
+  PublicRuns runs = network_runs(bench);
+  std::ranges::move(serving_runs(bench), std::back_inserter(runs));
+  std::ranges::move(training_runs(bench), std::back_inserter(runs));
+  Model model;
+  model.jobs = trained_on(runs);
+  return serialize_model(model);
+}
+
 int run(std::span<char* const> words) {
   const std::map<std::string_view, std::function<std::string(Bench&)>> parts{
       {"gemm", [](Bench& bench) { return Experiments(bench).run(); }},
@@ -41,14 +50,12 @@ int run(std::span<char* const> words) {
       {"starts", test_starts},
       {"training", test_training},
       {"traces", test_traces},
-      {"engines.csv", fit_engines_table},
-      {"frameworks.csv", fit_frameworks_table},
+      {"jobs.model", built_in_jobs_bytes},
       {"attention.model", [](Bench& bench) { return built_in_bytes(all_attention(bench)); }},
       {"experts.model", [](Bench& bench) { return built_in_bytes(all_experts(bench)); }},
-      {"all_reduce.csv", fit_all_reduce_table},
       {"gemm.model", [](Bench& bench) { return built_in_bytes(all_gemms(bench)); }},
       {"collective.model", [](Bench& bench) {
-         return built_in_bytes(joined(trusted_collectives(bench.read_collectives()),
+         return built_in_bytes(joined(trusted_collectives(read_collectives(bench)),
                                       bench.read_operations("engine-all-reduce")));
        }}};
   const bool is_quick = words.size() == 4 && std::string_view(words[3]) == "--quick";

@@ -4,236 +4,234 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
-#include <numeric>
-#include <set>
 
-#include "forest/parallel.hpp"
-#include "gemmcast/system/fitting.hpp"
+#include "app/jobs.hpp"
+#include "core/text.hpp"
+#include "learn/statistics.hpp"
+#include "network/network.hpp"
 
 namespace gemmcast::accuracy {
 namespace {
 
-using system::Observation;
-using Quantity = Observation::Figure;
-
-struct Miss {
-  double error;
-  std::optional<bool> is_covered{};
-};
-
-/// All-reduces by source, device, link and number of GPUs.
-std::map<std::array<std::string, 4>, std::vector<system::CollectiveTiming>> read_all_reduces(
-    const Bench& bench) {
-  std::map<std::array<std::string, 4>, std::vector<system::CollectiveTiming>> series;
-  TableReader table(bench.folder() + "/system/collectives.csv", {"op"});
-  const auto text = [&](std::string_view name) {
-    return std::string(table.text(table.column(name)));
-  };
-  while (table.next()) {
-    if (text("op") == "all_reduce")
-      series[{text("source"), text("device"), text("link"), text("gpus")}].push_back(
-          {table.number(table.column("bytes")).value(),
-           table.number(table.column("runtime_ms")).value()});
-  }
-  return series;
+std::optional<std::int64_t> count_in(const Cells& row, const std::string& column) {
+  return row.at(column).empty() ? std::nullopt : std::optional(parse_count(row.at(column), column));
 }
 
-class NetworkTests {
+/// Each row runs as its notes say.
+class NetworkRows {
  public:
-  explicit NetworkTests(Bench& bench)
-      : m_bench(bench),
-        m_all(system::read_observations(bench.folder() + "/system/networks.csv", m_predictor,
-                                        bench.catalogue())) {}
+  [[nodiscard]] static workload::Workload workload_of(const Cells& row) {
+    workload::Workload workload =
+        workload::find_built_in(row.at("network"), count_in(row, "image_size")).value();
+    return row.at("dtype").starts_with("q4") ? with_weights(workload, Weights::int4) : workload;
+  }
 
-  std::string run() {
-    const auto by_device =
-        hold_out([](const Observation& one) { return one.plan.run().device->name; });
-    const auto of = [](const std::string& source, system::Mode mode,
-                       Quantity figure = Quantity::step_ms) {
-      return [=](const Observation& one) {
-        return one.source == source && one.plan.run().mode == mode && one.figure == figure;
-      };
-    };
-    const auto both = [](auto left, auto right) {
-      return [=](const Observation& one) { return left(one) && right(one); };
-    };
-    const auto is_one_nvidia = [](const Observation& one) {
-      return one.plan.run().gpus == 1 && one.plan.run().device->architecture.sm_version > 0;
-    };
-    const auto is_eager = [](const Observation& one) {
-      return one.plan.run().stack == system::Stack::eager;
-    };
-    using enum system::Mode;
-    report("`neusight`, NVIDIA, one GPU: inference",
-           misses(by_device, both(of("neusight", infer), is_one_nvidia)));
-    report("… training", misses(by_device, both(of("neusight", train), is_one_nvidia)));
-    report("`timm` inference, eager", misses(by_device, both(of("timm", infer), is_eager)));
-    const auto is_compiled_timm = both(of("timm", infer), std::not_fn(is_eager));
-    const auto by_network =
-        hold_out([&](const Observation& one) { return is_compiled_timm(one) ? one.network : ""; });
-    report("… compiled, each network left out instead", misses(by_network, is_compiled_timm));
-    test_speed_ups(by_device);
-    test_all_reduces();
-    report("`ml-energy`: joules per token",
-           misses(by_device, of("ml-energy", infer, Quantity::joules_per_token)));
-    report("… tokens/s", misses(by_device, of("ml-energy", infer, Quantity::tokens_per_s)));
-    report("`neusight`, AMD", misses(by_device, [&](const Observation& one) {
-             return one.source == "neusight" && one.plan.run().gpus == 1 && !is_one_nvidia(one);
-           }));
-    report("`neusight`, four GPUs: data, tensor and pipeline",
-           misses(by_device, both(of("neusight", train),
-                                  [](const Observation& one) { return one.plan.run().gpus > 1; })));
-    report("`timm` training", misses(by_device, of("timm", train)));
-    for (const std::string source : {"cnn-benchmarks", "lambda-pytorch", "lambda-tensorflow",
-                                     "nvidia-dle", "tf-benchmarks-2017"})
-      report("`" + source + "`: step time", misses(by_device, [&](const Observation& one) {
-               return one.source == source && one.figure == Quantity::step_ms;
-             }));
-    report("`llama-cpp-bench`: decode",
-           misses(by_device, of("llama-cpp-bench", infer, Quantity::decode_ms)));
-    report("… prefill", misses(by_device, of("llama-cpp-bench", infer, Quantity::first_token_ms)));
-    report("… Apple M1", misses(by_device, [](const Observation& one) {
-             return one.plan.run().device->name == "apple-m1";
-           }));
-    return "| Test | Rows | Mean error | Median | In 90% interval |\n|---|--:|--:|--:|--:|\n" +
-           m_lines;
+  NetworkJob job_of(const Cells& row) {
+    const std::string& framework = row.at("framework");
+    const std::string compiler = note_of(row, "compiler"), parallel = note_of(row, "parallel");
+    const bool is_compiled = framework.starts_with("vllm") || framework.starts_with("llama.cpp") ||
+                             (!compiler.empty() && compiler != "none");
+    NetworkSettings s{
+        .mode = row.at("mode") == "train" ? Mode::train : Mode::infer,
+        .batches = {count_in(row, "batch_per_gpu").value_or(1)},
+        .gpus = {count_in(row, "gpus").value_or(1)},
+        .sequence = count_in(row, "seq_len"),
+        .layout = note_of(row, "layout") == "nhwc" ? ImageLayout::nhwc : ImageLayout::nchw,
+        .stack = is_compiled ? Stack::compiled : Stack::eager,
+        .parallelism = Parallelism::data};
+    if (!row.at("dtype").starts_with("q4")) s.dtype = parse_dtype(row.at("dtype"));
+    if (note_of(row, "optimizer") == "excluded") s.optimizer = Optimizer::none;
+    if (parallel == "tp") s.parallelism = Parallelism::tensor;
+    if (parallel == "pp" || parallel == "layer-split") {
+      s.parallelism = Parallelism::pipeline;
+      s.microbatches = 1;
+    }
+    if (note_of(row, "phase") == "decode") s.new_tokens = std::exchange(s.sequence, 1);
+    if (const std::string tokens = note_of(row, "avg_output_len"); !tokens.empty())
+      s.new_tokens = parse_count(tokens, "avg_output_len");
+    if (s.gpus[0] > 1 && !row.at("link").empty()) s.cluster.links = {row.at("link")};
+    return jobs_of(workload_of(row), s, m_jobs.clusters_of({row.at("device")}, s.cluster).front())
+        .front();
+  }
+
+  MeasuredRun run_of(const Cells& row, const NetworkJob& job) {
+    MeasuredRun run = measured_run(m_jobs.costs(), workload_of(row), job);
+    run.measured = {parse_number(row.at("latency_ms")), parse_number(row.at("samples_per_s"))};
+    return run;
+  }
+
+  Generation generation_of(const Cells& row) {
+    return predict_network(m_jobs.costs(), workload_of(row), job_of(row))
+        .prediction.generation.value();
   }
 
  private:
-  using HeldOut = std::map<const Observation*, const system::Software*>;
-
-  /// For each observation, constants fitted without those of its group. An empty name is never held
-  /// out.
-  HeldOut hold_out(const std::function<std::string(const Observation&)>& group_of) {
-    std::set<std::string> names;
-    for (const Observation& one : m_all) names.insert(group_of(one));
-    names.erase("");
-    const std::vector<std::string> groups(names.begin(), names.end());
-    auto& fits = m_fits.emplace_back(groups.size());
-    forest::parallel_for(groups.size(), forest::available_threads(), [&](std::size_t at) {
-      std::vector<const Observation*> kept;
-      for (const Observation& one : m_all) {
-        if (group_of(one) != groups[at]) kept.push_back(&one);
-      }
-      fits[at] = fit_software(kept, system::starting_software());
-    });
-    HeldOut held_out;
-    for (const Observation& one : m_all) {
-      if (!group_of(one).empty())
-        held_out[&one] = &fits[static_cast<std::size_t>(std::ranges::find(groups, group_of(one)) -
-                                                        groups.begin())];
-    }
-    return held_out;
-  }
-
-  static std::vector<Miss> misses(const HeldOut& held_out,
-                                  const std::function<bool(const Observation&)>& is_tested) {
-    std::vector<Miss> found;
-    for (const auto& [one, software] : held_out) {
-      if (!is_tested(*one)) continue;
-      Miss& miss =
-          found.emplace_back(Miss{std::abs(one->predicted(*software) / one->measured - 1)});
-      if (one->figure == Quantity::step_ms)
-        miss.is_covered = one->plan.predict(*software).step_interval_ms.contains(one->measured);
-    }
-    return found;
-  }
-
-  void report(const std::string& test, std::vector<Miss> found) {
-    std::ranges::sort(found, {}, &Miss::error);
-    const auto count = static_cast<double>(found.size());
-    double mean_pct = 0;
-    double covered_pct = 0;
-    for (const Miss& miss : found) {
-      mean_pct += 100 * miss.error / count;
-      covered_pct += miss.is_covered == true ? 100 / count : 0;
-    }
-    const double median_pct = 100 * found.at(found.size() / 2).error;
-    const bool has_intervals =
-        std::ranges::all_of(found, [](const Miss& miss) { return miss.is_covered.has_value(); });
-    m_lines += fmt::format("| {0} | {1} | {2}{3:.1f}%{2} | {4:.1f}% | {5} |\n", test, found.size(),
-                           emphasis(test), mean_pct, median_pct,
-                           has_intervals ? fmt::format("{:.0f}%", covered_pct) : "");
-  }
-
-  void test_speed_ups(const HeldOut& by_device) {
-    const auto is_tested = [](const Observation& one) {
-      return one.figure == Quantity::speed_up && one.plan.run().gpus <= 8 &&
-             (one.source.starts_with("lambda") || one.source == "tf-benchmarks-2017");
-    };
-    report("Training speed-up over one GPU, 2 to 8 GPUs", misses(by_device, is_tested));
-    std::vector<Miss> linear;
-    for (const Observation& one : m_all) {
-      if (is_tested(one))
-        linear.push_back({std::abs(static_cast<double>(one.plan.run().gpus) / one.measured - 1)});
-    }
-    report("… assuming linear scaling instead", linear);
-    report("… 16 to 64 GPUs", misses(by_device, [](const Observation& one) {
-             return one.figure == Quantity::speed_up && one.plan.run().gpus > 8;
-           }));
-  }
-
-  void test_all_reduces() {
-    constexpr std::size_t kFolds = 5;
-    std::vector<Miss> all, smooth;
-    std::map<std::string, std::vector<Miss>> by_source;
-    for (auto& [key, timings] : read_all_reduces(m_bench)) {
-      std::ranges::sort(timings, {}, &system::CollectiveTiming::bytes);
-      for (std::size_t fold = 0; fold < kFolds; ++fold) {
-        std::vector<system::CollectiveTiming> kept;
-        for (std::size_t at = 0; at < timings.size(); ++at) {
-          if (at % kFolds != fold) kept.push_back(timings[at]);
-        }
-        const system::AllReduceCurve curve = fit_all_reduce(kept);
-        system::AllReduceCurve plain = curve;
-        plain.corrections.clear();
-        for (std::size_t at = fold; at < timings.size(); at += kFolds)
-          smooth.push_back({std::abs(plain.time_ms(timings[at].bytes) / timings[at].time_ms - 1)});
-        for (std::size_t at = fold; at < timings.size(); at += kFolds)
-          by_source[key[0].substr(0, key[0].find('-'))].push_back(all.emplace_back(
-              Miss{std::abs(curve.time_ms(timings[at].bytes) / timings[at].time_ms - 1)}));
-      }
-    }
-    report("An imported all-reduce, message sizes held out", all);
-    for (const auto& [source, found] : by_source) report("… `" + source + "`", found);
-    report("… latency and bandwidth alone, without interpolation", smooth);
-  }
-
-  Bench& m_bench;
-  Predictor m_predictor{built_in_model()};
-  std::vector<Observation> m_all;
-  std::deque<std::vector<system::Software>> m_fits;
-  std::string m_lines;
+  Session m_session;
+  app::Jobs m_jobs{m_session};
 };
+
+struct Miss {
+  const Cells* row;
+  double error;
+  std::optional<bool> is_covered{};
+};
+using Misses = std::vector<Miss>;
+using HeldOut = std::vector<std::shared_ptr<const JobModel>>;
+
+Misses step_misses(const PublicRuns& runs, const HeldOut& models) {
+  Misses found;
+  for (std::size_t at = 0; at < runs.size(); ++at) {
+    if (!models[at]) continue;
+    const auto [run, column, trial] = outcomes_of(*models[at], {&runs[at].tested}).front();
+    const double ratio = trial.predicted / trial.measured;
+    found.push_back({&runs[at].row, std::abs((column == "runtime_ms" ? ratio : 1 / ratio) - 1),
+                     trial.is_covered});
+  }
+  return found;
+}
+
+/// A run of replicas is held against the median of its like on one GPU. The second are the misses
+/// of linear scaling.
+std::pair<Misses, Misses> speed_up_misses(const PublicRuns& runs, const HeldOut& models) {
+  const auto key_of = [](const Cells& row) {
+    std::string key;
+    for (const char* column :
+         {"source", "device", "framework", "network", "dtype", "mode", "batch_per_gpu"})
+      key += row.at(column);
+    return key;
+  };
+  std::map<std::string, std::vector<double>> rates_alone;
+  for (const auto& [row, run, fitted] : runs) {
+    if (row.at("gpus") == "1" && run.measured[1])
+      rates_alone[key_of(row)].push_back(*run.measured[1]);
+  }
+  NetworkRows reader;
+  std::pair<Misses, Misses> found;
+  for (std::size_t at = 0; at < runs.size(); ++at) {
+    const auto& [row, run, fitted] = runs[at];
+    NetworkJob job = reader.job_of(row);
+    std::vector<double>& alone = rates_alone[key_of(row)];
+    if (job.layout.replicas() == 1 || !job.trains() || alone.empty()) continue;
+    const double measured = run.measured[1].value() / learn::quantile(alone, 0.5);
+    const double gpus = real(std::exchange(job.layout.gpus, 1));
+    const Overheads overheads = overheads_of(*models[at], run.standing.software, job.device());
+    const double predicted = run.predict(overheads).values[1].value() /
+                             reader.run_of(row, job).predict(overheads).values[1].value();
+    found.first.push_back({&row, std::abs(predicted / measured - 1)});
+    found.second.push_back({&row, std::abs(gpus / measured - 1)});
+  }
+  return found;
+}
+
+/// Of those that have all these cells, and pass the test.
+std::string miss_line(
+    const std::string& test, Misses found, const Cells& cells,
+    const std::function<bool(const Cells&)>& passes = [](const Cells&) { return true; }) {
+  std::erase_if(found, [&](const Miss& miss) {
+    return !std::ranges::includes(*miss.row, cells) || !passes(*miss.row);
+  });
+  std::ranges::sort(found, {}, &Miss::error);
+  const auto count = static_cast<double>(found.size());
+  double mean_pct = 0;
+  double covered_pct = 0;
+  for (const Miss& miss : found) {
+    mean_pct += 100 * miss.error / count;
+    covered_pct += miss.is_covered == true ? 100 / count : 0;
+  }
+  const double median_pct = 100 * found.at(found.size() / 2).error;
+  const bool has_intervals =
+      std::ranges::all_of(found, [](const Miss& miss) { return miss.is_covered.has_value(); });
+  return fmt::format("| {0} | {1} | {2}{3:.1f}%{2} | {4:.1f}% | {5} |\n", test, found.size(),
+                     emphasis(test), mean_pct, median_pct,
+                     has_intervals ? fmt::format("{:.0f}%", covered_pct) : "");
+}
+
+std::string generation_lines(const Bench& bench) {
+  NetworkRows reader;
+  const std::vector<Cells> rows = rows_of(bench.folder() + "/system/networks.csv");
+  std::map<std::string, Misses> by_figure;
+  for (const Cells& row : rows) {
+    const std::string phase = note_of(row, "phase");
+    if (phase.empty()) continue;
+    const Generation predicted = reader.generation_of(row);
+    const double rate = parse_number(row.at("samples_per_s")).value();
+    const double prompt_tokens =
+        real(count_in(row, "batch_per_gpu").value_or(1) * count_in(row, "seq_len").value_or(1));
+    const double ratio = phase == "serving" ? predicted.tokens_per_s / rate
+                         : phase == "decode"
+                             ? rate / predicted.decode_tokens_per_s
+                             : predicted.first_token_ms * rate / (1e3 * prompt_tokens);
+    by_figure[phase].push_back({&row, std::abs(ratio - 1)});
+    if (phase != "serving") by_figure["either"].push_back(by_figure[phase].back());
+    if (const auto joules = parse_number(note_of(row, "joules_per_token")))
+      by_figure["joules"].push_back(
+          {&row, std::abs(predicted.joules_per_token.value() / *joules - 1)});
+  }
+  return miss_line("`ml-energy`: joules per token", by_figure["joules"], {}) +
+         miss_line("… tokens/s", by_figure["serving"], {}) +
+         miss_line("`llama-cpp-bench`: decode", by_figure["decode"], {}) +
+         miss_line("… prefill", by_figure["prefill"], {}) +
+         miss_line("… Apple M1", by_figure["either"], {{"device", "apple-m1"}});
+}
 
 }  // namespace
 
-std::string test_networks(Bench& bench) { return NetworkTests(bench).run(); }
+PublicRuns network_runs(const Bench& bench) {
+  NetworkRows reader;
+  PublicRuns runs;
+  for (const Cells& row : rows_of(bench.folder() + "/system/networks.csv")) {
+    if (!note_of(row, "phase").empty()) continue;
+    // Today's PyTorch is what `eager` and `compiled` stand for. A count of parameters says which
+    // variant of an image network ran.
+    const std::string& framework = row.at("framework");
+    const bool is_typical = framework == "pytorch-hf" ||
+                            (framework.starts_with("pytorch") && !note_of(row, "mparams").empty());
+    runs.push_back(public_run(row, reader.run_of(row, reader.job_of(row)), is_typical ? 0.5 : 50));
+  }
+  return runs;
+}
 
-std::string fit_all_reduce_table(const Bench& bench) {
-  // Vidur's small sizes are mostly noise, the L40S host is unusual, and the P100's is not
-  // described.
-  const std::map<std::string, std::pair<std::string, double>> fabrics{
-      {"a100-sxm-80gb", {"nvlink3", 300}}, {"h100-sxm", {"nvlink4", 450}},
-      {"h200-sxm", {"nvlink4", 450}},      {"b200", {"nvlink5", 900}},
-      {"gtx-1080-ti", {"pcie", 12.8}},     {"titan-x-pascal", {"pcie", 12.8}}};
-  std::map<std::tuple<std::string, double, std::string>, std::vector<system::CollectiveTiming>>
-      pooled;
-  for (const auto& [key, timings] : read_all_reduces(bench)) {
-    const auto fabric = fabrics.find(key[1]);
-    if (key[0] == "vidur" || fabric == fabrics.end()) continue;
-    std::ranges::copy(
-        timings, std::back_inserter(pooled[{fabric->second.first, fabric->second.second, key[3]}]));
-  }
-  std::string text = "fabric,link_gb_s,gpus,start_us,algorithm_gb_s,switch_us,switch_bytes\n";
-  for (const auto& [key, timings] : pooled) {
-    const system::AllReduceCurve curve = fit_all_reduce(timings);
-    text += fmt::format("{},{},{},{:.3g},{:.4g},{:.3g},{:.0f}\n", std::get<0>(key),
-                        std::get<1>(key), std::get<2>(key), curve.latency_us, curve.algorithm_gb_s,
-                        curve.switch_us, curve.switch_bytes);
-  }
-  return text;
+std::string test_networks(Bench& bench) {
+  const PublicRuns runs = network_runs(bench);
+  const HeldOut by_device = held_out_by(
+      runs, [](const Cells& row) { return row.at("device"); }, bench.is_quick() ? 2 : SIZE_MAX);
+  const auto is_compiled = [](const Cells& row) {
+    return !note_of(row, "compiler").empty() && note_of(row, "compiler") != "none";
+  };
+  const HeldOut by_network = held_out_by(runs, [&](const Cells& row) {
+    return row.at("source") == "timm" && row.at("mode") == "infer" && is_compiled(row)
+               ? row.at("network")
+               : "";
+  });
+  const Misses steps = step_misses(runs, by_device);
+  const auto [speed_ups, linear] = speed_up_misses(runs, by_device);
+  const auto is_amd = [](const Cells& row) { return row.at("device").starts_with("mi"); };
+  const auto has_many = [](const Cells& row) { return count_in(row, "gpus") > 8; };
+  const auto is_in_a_node = [&](const Cells& row) {
+    return !has_many(row) &&
+           (row.at("source").starts_with("lambda") || row.at("source") == "tf-benchmarks-2017");
+  };
+  std::string text =
+      "| Test | Rows | Mean error | Median | In 90% interval |\n|---|--:|--:|--:|--:|\n";
+  text +=
+      miss_line("`neusight`, NVIDIA, one GPU: inference", steps,
+                {{"source", "neusight"}, {"gpus", "1"}, {"mode", "infer"}}, std::not_fn(is_amd));
+  text += miss_line("… training", steps, {{"source", "neusight"}, {"gpus", "1"}, {"mode", "train"}},
+                    std::not_fn(is_amd));
+  text += miss_line("`timm` inference, eager", steps, {{"source", "timm"}, {"mode", "infer"}},
+                    std::not_fn(is_compiled));
+  text += miss_line("… compiled, each network left out instead", step_misses(runs, by_network), {});
+  text += miss_line("Training speed-up over one GPU, 2 to 8 GPUs", speed_ups, {}, is_in_a_node);
+  text += miss_line("… assuming linear scaling instead", linear, {}, is_in_a_node);
+  text += miss_line("… 16 to 64 GPUs", speed_ups, {}, has_many);
+  text += miss_line("`neusight`, AMD", steps, {{"source", "neusight"}, {"gpus", "1"}}, is_amd);
+  text += miss_line("`neusight`, four GPUs: data, tensor and pipeline", steps,
+                    {{"source", "neusight"}, {"gpus", "4"}, {"mode", "train"}});
+  text += miss_line("`timm` training", steps, {{"source", "timm"}, {"mode", "train"}});
+  for (const std::string source : {"cnn-benchmarks", "lambda-pytorch", "lambda-tensorflow",
+                                   "nvidia-dle", "tf-benchmarks-2017"})
+    text += miss_line("`" + source + "`: step time", steps, {{"source", source}});
+  return text + generation_lines(bench);
 }
 
 }  // namespace gemmcast::accuracy

@@ -1,15 +1,13 @@
 #pragma once
 
-#include <string>
-
-#include "bench.hpp"
+#include "runs.hpp"
 
 namespace gemmcast::accuracy {
 
-/// Networks, servers and collectives. Returns a Markdown table.
-std::string test_networks(Bench& bench);
+/// Forward passes and training steps. Generation is tested, and not learnt from.
+PublicRuns network_runs(const Bench& bench);
 
-/// The text of data/all_reduce.csv.
-std::string fit_all_reduce_table(const Bench& bench);
+/// Returns a Markdown table.
+std::string test_networks(Bench& bench);
 
 }  // namespace gemmcast::accuracy

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "forest/parallel.hpp"
+#include "gemmcast/session.hpp"
 #include "learn/statistics.hpp"
 #include "runs.hpp"
 
@@ -19,37 +19,21 @@ struct Answer {
 };
 using Answers = std::vector<Answer>;
 
-/// Each of the groups is answered by constants that were fitted without it.
-template <typename Set>
-Answers held_out_by(const Runs<Set>& runs, const std::string& column, std::size_t most_folds) {
-  std::map<std::string, std::size_t> fold_of;
-  for (const Cells& row : runs.rows) fold_of[row.at(column)];
-  std::size_t groups = 0;
-  for (auto& [group, fold] : fold_of) fold = groups++ % most_folds;
-  Answers answers(runs.rows.size());
-  forest::parallel_for(
-      std::min(groups, most_folds), forest::available_threads(), [&](std::size_t fold) {
-        const auto is_tested = [&](std::size_t at) {
-          return fold_of.at(runs.rows[at].at(column)) == fold;
-        };
-        std::vector<system::Trial<Set>> kept;
-        for (std::size_t at = 0; at < runs.rows.size(); ++at) {
-          if (!is_tested(at)) kept.push_back(runs.trials[at]);
-        }
-        const auto sets = system::ConstantSets<Set>::fitted_to(kept);
-        for (std::size_t at = 0; at < runs.rows.size(); ++at) {
-          if (!is_tested(at)) continue;
-          const system::Trial<Set>& trial = runs.trials[at];
-          const auto predicted = trial.predict(sets.of(trial.software));
-          Answer& answer = answers[at] = {&runs.rows[at]};
-          for (std::size_t figure = 0; figure < predicted.size(); ++figure) {
-            if (predicted[figure] && trial.measured[figure])
-              answer.ratios[figure] = *predicted[figure] / *trial.measured[figure];
-          }
-          answer.is_covered =
-              std::abs(std::log(answer.ratios[0].value_or(1))) <= sets.of(trial.software).log_error;
-        }
-      });
+/// Each of the groups is answered by overheads that were fitted without it.
+Answers answers_by(const PublicRuns& runs, const std::string& column, std::size_t most_folds) {
+  const auto models = held_out_by(
+      runs, [&](const Cells& row) { return row.at(column); }, most_folds);
+  Answers answers;
+  for (std::size_t at = 0; at < runs.size(); ++at) {
+    const MeasuredRun& run = runs[at].tested;
+    Answer& answer = answers.emplace_back(Answer{&runs[at].row});
+    for (const RunOutcome& outcome : outcomes_of(*models[at], {&run})) {
+      const auto figure = std::ranges::find(run.figures, outcome.column, &RunFigure::column);
+      answer.ratios.at(static_cast<std::size_t>(figure - run.figures.begin())) =
+          outcome.trial.predicted / outcome.trial.measured;
+      answer.is_covered = outcome.trial.is_covered.value_or(answer.is_covered);
+    }
+  }
   return answers;
 }
 
@@ -126,16 +110,16 @@ std::string power_limit_lines(const Bench& bench) {
       if (!session.device(device)->peak_tflops(dtype)) continue;
       NetworkRequest request{networks.at(dataset).first,
                              device,
-                             {.mode = system::Mode::train,
+                             {.mode = Mode::train,
                               .dtype = dtype,
                               .batches = {batch},
                               .sequence = networks.at(dataset).second}};
       for (const auto& [limit_w, epoch] : epochs)
-        request.settings.power_limits.push_back({limit_w});
+        request.settings.cluster.power_limits.push_back({limit_w});
       const std::vector<NetworkRun> runs = session.network(request).runs;
       const auto ratios_of = [&, &all = epochs](const NetworkRun& run) {
-        const Epoch& epoch = all.at(run.run.power_limit_w.value());
-        return Epoch{run.prediction.step_ms / epoch.time_s,
+        const Epoch& epoch = all.at(run.job.cluster.power_limit_w.value());
+        return Epoch{run.prediction.step.total_ms() / epoch.time_s,
                      run.prediction.power_w.value() / epoch.power_w};
       };
       const Epoch highest = ratios_of(runs.back());
@@ -155,14 +139,6 @@ std::string power_limit_lines(const Bench& bench) {
   return lines;
 }
 
-template <typename Set>
-std::string table_of_constants(const Runs<Set>& runs) {
-  std::string text = "constant,value\n";
-  for (const auto& [name, value] : system::ConstantSets<Set>::fitted_to(runs.trials).values())
-    text += fmt::format("{},{:.4g}\n", name, value);
-  return text;
-}
-
 }  // namespace
 
 std::string test_serving(Bench& bench) {
@@ -176,7 +152,7 @@ std::string test_serving(Bench& bench) {
        {std::tuple<std::string, std::string, std::size_t>{"Serving, models held out", "config", 5},
         {"Serving, each GPU left out", "device", 99},
         {"Serving, each lab left out", "source", 99}}) {
-    const Answers answers = held_out_by(runs, column, folds);
+    const Answers answers = answers_by(runs, column, folds);
     text += plan_line(test, answers, columns) + lines_by_source(answers, columns);
     if (bench.is_quick()) break;
   }
@@ -193,7 +169,7 @@ std::string test_training(Bench& bench) {
   for (const auto& [test, column, folds] :
        {std::tuple<std::string, std::string, std::size_t>{"Training, models held out", "config", 5},
         {"Training, each lab left out", "source", 99}}) {
-    Answers answers = held_out_by(runs, column, folds);
+    Answers answers = answers_by(runs, column, folds);
     for (Answer& answer : answers) {
       if (answer.row->at("pipeline") != "1") answer.ratios[1].reset();
     }
@@ -204,8 +180,5 @@ std::string test_training(Bench& bench) {
   }
   return text + power_limit_lines(bench);
 }
-
-std::string fit_engines_table(Bench& bench) { return table_of_constants(serving_runs(bench)); }
-std::string fit_frameworks_table(Bench& bench) { return table_of_constants(training_runs(bench)); }
 
 }  // namespace gemmcast::accuracy

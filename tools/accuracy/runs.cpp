@@ -2,57 +2,48 @@
 
 #include <fmt/format.h>
 
+#include "app/runs.hpp"
 #include "core/text.hpp"
+#include "forest/parallel.hpp"
+#include "forest/random.hpp"
 #include "learn/statistics.hpp"
 
 namespace gemmcast::accuracy {
 namespace {
 
-using ColumnNames = std::vector<std::string_view>;
-
-/// From `notes`, which holds `key=value; ...`.
-std::string note_of(const Cells& row, const std::string& key) {
-  for (const std::string_view note : split(row.at("notes"), ';')) {
-    if (trim(note).starts_with(key + "=")) return std::string(trim(note).substr(key.size() + 1));
-  }
-  return "";
-}
-
 /// Rows of one source and setting become one, with the median of each figure.
-std::vector<Cells> distinct_rows(const std::string& path, const ColumnNames& figures,
+std::vector<Cells> distinct_rows(const std::string& path, RunFigures figures,
                                  void (*complete)(Cells&)) {
-  TableReader table(std::make_unique<TextSource>(path), {"config"}, TableReader::Names::as_written);
-  std::map<Cells, std::map<std::string_view, std::vector<double>>> settings;
-  while (table.next()) {
-    Cells row;
-    for (std::size_t at = 0; at < table.names().size(); ++at)
-      row[table.names()[at]] = table.text(at);
+  std::map<Cells, std::map<std::string, std::vector<double>>> settings;
+  for (Cells row : rows_of(path)) {
     complete(row);
-    std::erase_if(row, [&](const auto& cell) {
-      return std::ranges::count(figures, cell.first) > 0 || cell.first == "notes" ||
-             cell.first == "engine_version" || cell.first.starts_with("x_");
+    Cells setting = row;
+    std::erase_if(setting, [&](const auto& cell) {
+      return std::ranges::count(figures, cell.first, &RunFigure::column) > 0 ||
+             cell.first == "notes" || cell.first == "engine_version" ||
+             cell.first.starts_with("x_");
     });
-    for (const std::string_view figure : figures) {
+    for (const RunFigure& figure : figures) {
+      const std::string column(figure.column);
       const bool is_sound =
-          figure == "peak_memory_gib" || table.number(table.column("x_suspect")) != 1.0;
-      if (const auto value = table.number(table.column(figure)); value && is_sound)
-        settings[row][figure].push_back(*value);
+          figure.quantity == RunFigure::Quantity::memory || row["x_suspect"] != "1";
+      if (const auto value = parse_number(row[column]); value && is_sound)
+        settings[setting][column].push_back(*value);
     }
   }
   std::vector<Cells> rows;
   for (auto& [setting, values] : settings) {
     Cells& row = rows.emplace_back(setting);
-    for (const std::string_view figure : figures)
-      row[std::string(figure)] =
-          values[figure].empty() ? "" : fmt::format("{}", learn::quantile(values[figure], 0.5));
+    for (const RunFigure& figure : figures) row[std::string(figure.column)];
+    for (auto& [column, repeats] : values)
+      row[column] = fmt::format("{}", learn::quantile(repeats, 0.5));
   }
   return rows;
 }
 
-/// A source's weight grows with the root of its settings.
-template <typename Set>
-Runs<Set> runs_of(const std::string& path, std::vector<Cells> rows, const auto& request,
-                  double (*trust_of)(const Cells&)) {
+/// As `calibrate` reads them.
+PublicRuns runs_of(const std::string& path, const std::vector<Cells>& rows,
+                   std::optional<double> (*lab_spread_of)(const Cells&)) {
   std::string text;
   for (const Cells& row : rows) {
     Row names, cells;
@@ -63,15 +54,16 @@ Runs<Set> runs_of(const std::string& path, std::vector<Cells> rows, const auto& 
     text += (text.empty() ? csv_line(names) : "") + csv_line(cells);
   }
   Session session;
-  Runs<Set> runs{std::move(rows), app::read_trials({path, text}, request, session)};
-  for (std::size_t figure = 0; figure < runs.trials.front().measured.size(); ++figure) {
-    std::map<std::string, double> counts;
-    for (std::size_t at = 0; at < runs.rows.size(); ++at)
-      counts[runs.rows[at]["source"]] += runs.trials[at].measured[figure] ? 1 : 0;
-    for (std::size_t at = 0; at < runs.rows.size(); ++at)
-      runs.trials[at].weights[figure] *=
-          trust_of(runs.rows[at]) * 10 / std::sqrt(std::max(counts[runs.rows[at]["source"]], 25.0));
-  }
+  app::StoredRuns stored;
+  app::RunReader reader(session, stored);
+  TableReader table(path, text, {"config"});
+  Findings findings;
+  reader.read(table, {path}, {}, findings);
+  if (stored.runs.size() < rows.size()) Findings::refuse(findings.list());
+  PublicRuns runs;
+  for (std::size_t at = 0; at < rows.size(); ++at)
+    runs.push_back(public_run(rows[at], reader.run_of(at, app::RunReader::Purpose::testing),
+                              lab_spread_of(rows[at])));
   return runs;
 }
 
@@ -86,39 +78,90 @@ void complete_serving(Cells& row) {
 void complete_training(Cells& row) {
   row["virtual_stages"] = note_of(row, "virtual_stages");
   row["weights"] = to_lower(row["notes"]).find("qlora") != std::string::npos ? "int4" : "";
+  // With a pipeline, nanotron's memory is of any one stage.
+  if (row["source"] == "nanotron" && row["pipeline"] != "1") row["peak_memory_gib"].clear();
 }
 
 }  // namespace
 
-Runs<system::EngineConstants> serving_runs(const Bench& bench) {
-  const std::string path = bench.folder() + "/llm/serving.csv.gz";
-  return runs_of<system::EngineConstants>(
-      path,
-      distinct_rows(path, {"ttft_ms", "tpot_ms", "output_tokens_per_s", "gpu_power_w"},
-                    complete_serving),
-      ServingRequest{}, [](const Cells& row) {
-        // Its MI300X reached a tenth of the roofline, and would pass for every other maker's board.
-        if (row.at("source") == "argonne" && row.at("device").starts_with("mi")) return 0.0;
-        // The constants are for today's engines, and these ran those of 2024.
-        return row.at("source") == "argonne" || row.at("source") == "nvidia-trtllm" ? 0.1 : 1.0;
-      });
+std::vector<Cells> rows_of(const std::string& path) {
+  TableReader table(std::make_unique<TextSource>(path), {"source"}, TableReader::Names::as_written);
+  std::vector<Cells> rows;
+  while (table.next()) {
+    Cells& row = rows.emplace_back();
+    for (std::size_t at = 0; at < table.names().size(); ++at)
+      row[table.names()[at]] = table.text(at);
+  }
+  return rows;
 }
 
-Runs<system::FrameworkConstants> training_runs(const Bench& bench) {
-  const std::string path = bench.folder() + "/llm/training.csv.gz";
-  std::vector<Cells> rows =
-      distinct_rows(path, {"tokens_per_s", "peak_memory_gib"}, complete_training);
-  // With a pipeline, nanotron's memory is of any one stage.
-  for (Cells& row : rows) {
-    if (row["source"] == "nanotron" && row["pipeline"] != "1") row["peak_memory_gib"].clear();
+std::string note_of(const Cells& row, const std::string& key) {
+  for (const std::string_view note : split(row.at("notes"), ';')) {
+    if (trim(note).starts_with(key + "=")) return std::string(trim(note).substr(key.size() + 1));
   }
-  std::erase_if(rows, [](const Cells& row) {
-    return row.at("tokens_per_s").empty() && row.at("peak_memory_gib").empty();
-  });
-  // torchtune saves memory in ways that no column states.
-  return runs_of<system::FrameworkConstants>(
-      path, std::move(rows), TrainingRequest{},
-      [](const Cells& row) { return row.at("source") == "torchtune" ? 0.3 : 1.0; });
+  return "";
+}
+
+PublicRun public_run(Cells row, MeasuredRun run, std::optional<double> lab_spread) {
+  run.lab = static_cast<std::uint32_t>(forest::Random::stream_of(row.at("source")));
+  PublicRun one{std::move(row), run};
+  run.lab_spread = lab_spread.value_or(1);
+  if (Findings ignored; lab_spread && screen(run, ignored)) one.fitted = std::move(run);
+  return one;
+}
+
+PublicRuns serving_runs(const Bench& bench) {
+  const std::string path = bench.folder() + "/llm/serving.csv.gz";
+  return runs_of(path, distinct_rows(path, serving_figures(), complete_serving),
+                 [](const Cells& row) -> std::optional<double> {
+                   // Its MI300X reached a tenth of the roofline, and would pass for every other
+                   // maker's board.
+                   if (row.at("source") == "argonne" && row.at("device").starts_with("mi"))
+                     return std::nullopt;
+                   // The overheads are for today's engines, and these ran those of 2024.
+                   return row.at("source") == "argonne" || row.at("source") == "nvidia-trtllm" ? 6
+                                                                                               : 1;
+                 });
+}
+
+PublicRuns training_runs(const Bench& bench) {
+  const std::string path = bench.folder() + "/llm/training.csv.gz";
+  return runs_of(path, distinct_rows(path, training_figures(), complete_training),
+                 [](const Cells&) { return std::optional(1.0); });
+}
+
+std::vector<std::shared_ptr<const JobModel>> held_out_by(
+    const PublicRuns& runs, const std::function<std::string(const Cells&)>& group_of,
+    std::size_t most_folds, bool tries_labs) {
+  std::map<std::string, std::size_t> fold_of;
+  for (const PublicRun& run : runs) fold_of[group_of(run.row)];
+  fold_of.erase("");
+  for (std::size_t groups = 0; auto& [group, fold] : fold_of) fold = groups++ % most_folds;
+  std::vector<std::shared_ptr<const JobModel>> models(runs.size());
+  forest::parallel_for(
+      std::min(fold_of.size(), most_folds), forest::available_threads(), [&](std::size_t fold) {
+        const auto is_tested = [&](const PublicRun& run) {
+          const auto found = fold_of.find(group_of(run.row));
+          return found != fold_of.end() && found->second == fold;
+        };
+        Runs kept;
+        for (const PublicRun& run : runs) {
+          if (run.fitted && !is_tested(run)) kept.push_back(&*run.fitted);
+        }
+        const auto model = std::make_shared<const JobModel>(train_jobs(kept, 1, tries_labs));
+        for (std::size_t at = 0; at < runs.size(); ++at) {
+          if (is_tested(runs[at])) models[at] = model;
+        }
+      });
+  return models;
+}
+
+JobModel trained_on(const PublicRuns& runs) {
+  Runs all;
+  for (const PublicRun& run : runs) {
+    if (run.fitted) all.push_back(&*run.fitted);
+  }
+  return train_jobs(all, forest::available_threads());
 }
 
 }  // namespace gemmcast::accuracy

@@ -1,20 +1,38 @@
 #pragma once
 
-// The public runs of serving and training, with each setting once.
+// The public runs of networks, servers and training, with each setting once.
 
-#include "app/plans.hpp"
 #include "bench.hpp"
+#include "runs/overhead_fit.hpp"
 
 namespace gemmcast::accuracy {
 
-template <typename Set>
-struct Runs {
-  /// As the file has them, by column.
-  std::vector<Cells> rows;
-  std::vector<system::Trial<Set>> trials;
+struct PublicRun {
+  /// As the file has it, by column.
+  Cells row;
+  MeasuredRun tested;
+  /// Without what cannot be right. Empty where the built-in overheads do not learn from it.
+  std::optional<MeasuredRun> fitted{};
 };
+using PublicRuns = std::vector<PublicRun>;
 
-Runs<system::EngineConstants> serving_runs(const Bench& bench);
-Runs<system::FrameworkConstants> training_runs(const Bench& bench);
+/// With the columns as they are written.
+std::vector<Cells> rows_of(const std::string& path);
+/// From `notes`, which holds `key=value; ...`.
+std::string note_of(const Cells& row, const std::string& key);
+
+/// `lab_spread` is how far its lab may be from a typical one; or empty, to learn nothing from it.
+PublicRun public_run(Cells row, MeasuredRun run, std::optional<double> lab_spread);
+
+PublicRuns serving_runs(const Bench& bench);
+PublicRuns training_runs(const Bench& bench);
+
+/// For each run, overheads that were fitted without its group. An empty name is never held out, and
+/// gets none.
+std::vector<std::shared_ptr<const JobModel>> held_out_by(
+    const PublicRuns& runs, const std::function<std::string(const Cells&)>& group_of,
+    std::size_t most_folds = SIZE_MAX, bool tries_labs = true);
+
+JobModel trained_on(const PublicRuns& runs);
 
 }  // namespace gemmcast::accuracy

@@ -31,7 +31,7 @@ std::string test_traces(Bench& bench) {
                               forecast.span_ms.value() / measured.span_ms.value() - 1};
       for (std::size_t at = 0; at < errors.size(); ++at) totals[at] += std::abs(errors[at]);
       lines += fmt::format("| … `{}`, from `{}` to `{}` | {:.0f}% | {:.0f}% | {:.0f}% | {} |\n",
-                           name, pair[from].trace.device->name, forecast.machine.device->name,
+                           name, pair[from].trace.device->name, forecast.cluster.device->name,
                            100 * errors[0], 100 * errors[1], 100 * errors[2],
                            forecast.kernel_interval_ms.contains(measured.kernel_ms) ? "yes" : "no");
     }

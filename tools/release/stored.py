@@ -51,6 +51,7 @@ def write_stored_files(folder: Path, run: Callable[[str], str]) -> None:
         "train power.csv -o power.model",
         "train few.csv --preset paper -o paper.model",
         "train cpu.csv -o cpu.model",
+        "calibrate timings.csv served.csv trainings.csv --device a40 -o jobs.model",
     ]:
         (folder / "few.csv").write_text("\n".join(texts["power.csv"].splitlines()[:7]))
         run(line)
@@ -60,8 +61,5 @@ def write_stored_files(folder: Path, run: Callable[[str], str]) -> None:
     for name, line in {
         "device.csv": "devices device.json --format csv",
         "workload.json": "network gpt2 --show workload",
-        "constants.csv": "network --fit timings.csv --device a40",
-        "engines.csv": "plan serving --fit served.csv",
-        "frameworks.csv": "plan training --fit trainings.csv",
     }.items():
         (folder / name).write_text(run(line))

@@ -7,37 +7,40 @@
 
 #include "core/text.hpp"
 #include "data/column_names.hpp"
-#include "exchange.hpp"
 #include "gemmcast/error.hpp"
+#include "physics.hpp"
 
 namespace gemmcast::ops {
+namespace collective {
 namespace {
 
-/// By Exchange::Kind, and then nccl-tests' spellings of the last two.
-constexpr auto kExchangeNames =
+/// By Kind, and then nccl-tests' spellings of the last two.
+constexpr auto kNames =
     std::to_array<std::string_view>({"all_reduce", "all_gather", "reduce_scatter", "all_to_all",
                                      "send_recv", "alltoall", "sendrecv"});
-constexpr std::size_t kExchangeKinds = 5;
+constexpr std::size_t kKinds = 5;
 
 struct Collective final : Operation {
-  Exchange exchange;
+  Route route;
   std::string link;
 
   [[nodiscard]] std::string_view name() const {
-    return kExchangeNames[static_cast<std::size_t>(exchange.kind)];
+    return kNames[static_cast<std::size_t>(route.kind)];
   }
   [[nodiscard]] const learn::Family& family() const override { return collective_family(); }
   [[nodiscard]] std::vector<std::pair<std::string, Cell>> cells() const override {
+    const double network_gbps = 8 * route.network.gb_s * static_cast<double>(route.node_gpus);
     return {{"op", cell_of(name())},
-            {"gpus", exchange.gpus},
-            {"bytes", static_cast<std::int64_t>(exchange.bytes)},
+            {"gpus", route.gpus},
+            {"bytes", static_cast<std::int64_t>(route.bytes)},
             {"link", link},
-            {"node_gpus", exchange.fabric.node_gpus}};
+            {"node_gpus", route.node_gpus},
+            {"network_gbps", route.nodes() > 1 ? Cell{network_gbps} : Cell{}}};
   }
   [[nodiscard]] std::string title() const override {
-    return fmt::format("{} of {:.0f} bytes among {} GPUs over {}{}", name(), exchange.bytes,
-                       exchange.gpus, link,
-                       exchange.nodes() > 1 ? fmt::format(" in {:g} nodes", exchange.nodes()) : "");
+    return fmt::format("{} of {:.0f} bytes among {} GPUs over {}{}", name(), route.bytes,
+                       route.gpus, link,
+                       route.nodes() > 1 ? fmt::format(" in {:g} nodes", route.nodes()) : "");
   }
 };
 
@@ -45,16 +48,16 @@ const Collective& collective_of(const Query& query) {
   return static_cast<const Collective&>(*query.operation);
 }
 
-constexpr auto kExchangeFeatures =
+constexpr auto kFeatures =
     std::to_array<std::string_view>({"bytes", "bytes_for_each_peer", "sent_bytes", "gpus", "nodes",
                                      "collective", "link_rate", "launch_share"});
 
-class ExchangePhysics final : public learn::Physics {
+class RoutePhysics final : public learn::Physics {
  public:
-  explicit ExchangePhysics(const ExchangeConstants& constants) : m_constants(constants) {}
+  explicit RoutePhysics(const Constants& constants) : m_constants(constants) {}
 
   [[nodiscard]] physics::Estimate estimate(const Query& query) const override {
-    physics::Estimate estimate = estimate_exchange(collective_of(query).exchange, m_constants);
+    physics::Estimate estimate = estimate_of(collective_of(query).route, m_constants);
     // A start for measured power to correct: a GPU that copies is awake, and does little else.
     estimate.power_w = std::lerp(query.device->idle_w, query.device->tdp_w, 0.15);
     return estimate;
@@ -62,23 +65,22 @@ class ExchangePhysics final : public learn::Physics {
 
   void describe(const Query& query, const physics::Estimate& estimate,
                 std::span<float> features) const override {
-    const Exchange& exchange = collective_of(query).exchange;
-    const auto gpus = static_cast<double>(exchange.gpus);
-    const std::array<double, kExchangeFeatures.size()> values{
-        exchange.bytes,
-        exchange.bytes / gpus,
-        exchange.sent_bytes(gpus),
-        gpus,
-        exchange.nodes(),
-        static_cast<double>(exchange.kind),
-        exchange.weakest_pair().link.gb_s,
-        estimate.launch_ms / estimate.runtime_ms};
+    const Route& route = collective_of(query).route;
+    const auto gpus = static_cast<double>(route.gpus);
+    const std::array<double, kFeatures.size()> values{route.bytes,
+                                                      route.bytes / gpus,
+                                                      route.sent_bytes(gpus),
+                                                      gpus,
+                                                      route.nodes(),
+                                                      static_cast<double>(route.kind),
+                                                      route.pair.link.gb_s,
+                                                      estimate.launch_ms / estimate.runtime_ms};
     std::ranges::transform(values, features.begin(),
                            [](double value) { return static_cast<float>(value); });
   }
 
  private:
-  ExchangeConstants m_constants;
+  Constants m_constants;
 };
 
 // nccl-tests means 2^20 by its M, and a setting means a million, as everywhere else.
@@ -96,12 +98,20 @@ constexpr auto kByteSuffixes = std::to_array<Suffix>({{"b", 1},
                                                       {"gi", 0x1p30},
                                                       {"gib", 0x1p30}});
 
+std::optional<std::int64_t> stated_node_gpus(const learn::CellReader& cell, std::int64_t gpus) {
+  for (const char* column : {"node_gpus", "gpus_per_node"}) {
+    if (!cell(column).empty()) return parse_count(cell(column), column);
+  }
+  if (cell("nodes").empty() || cell("nodes") == "1") return std::nullopt;
+  return std::max<std::int64_t>(1, gpus / parse_count(cell("nodes"), "nodes"));
+}
+
 class Collectives final : public learn::Family {
  public:
   [[nodiscard]] std::string_view key_prefix() const override { return "collective|"; }
 
   [[nodiscard]] std::vector<std::string_view> operation_names() const override {
-    return {kExchangeNames.begin(), kExchangeNames.end()};
+    return {kNames.begin(), kNames.end()};
   }
 
   [[nodiscard]] std::vector<learn::Column> columns() const override {
@@ -109,89 +119,82 @@ class Collectives final : public learn::Family {
             {"bytes", "N", "A collective's whole buffer on one GPU, as nccl-tests gives it"},
             {"link", "LINK",
              "pcie, pcie-dual, nvlink, nvswitch or network (default: the device's usual one)"},
-            {"node_gpus", "N", "GPUs in a node (default 8)"}};
+            {"node_gpus", "N", "GPUs in a node (default 8, or the device's rack)"},
+            {"network_gbps", "GBIT_S",
+             "Between nodes, for one node (default: the device's usual one)"}};
   }
 
   [[nodiscard]] std::shared_ptr<const Operation> read(const learn::CellReader& cell,
                                                       const Query& like) const override {
     constexpr std::int64_t kMostGpus = 1 << 24;
-    auto collective = std::make_shared<Collective>();
-    Exchange& exchange = collective->exchange;
-    const auto place = static_cast<std::size_t>(
-        std::ranges::find(kExchangeNames, plain_column_name(cell("op"))) - kExchangeNames.begin());
-    exchange.kind = static_cast<Exchange::Kind>(place < kExchangeKinds ? place : place - 2);
-    const bool is_pair = exchange.kind == Exchange::Kind::send_recv && cell("gpus").empty();
-    exchange.gpus = is_pair ? 2 : parse_count(cell("gpus"), "gpus");
-    if (exchange.gpus < 2 || exchange.gpus > kMostGpus)
+    Shape shape{find_kind(cell("op")).value()};
+    const bool is_pair = shape.kind == Kind::send_recv && cell("gpus").empty();
+    shape.gpus = is_pair ? 2 : parse_count(cell("gpus"), "gpus");
+    if (shape.gpus < 2 || shape.gpus > kMostGpus)
       throw InputError(
-          fmt::format("a collective takes from 2 to {} GPUs, not {}", kMostGpus, exchange.gpus));
+          fmt::format("a collective takes from 2 to {} GPUs, not {}", kMostGpus, shape.gpus));
     // nccl-tests rounds its smallest sizes down to nothing.
-    exchange.bytes = cell("bytes") == "0"
-                         ? 0
-                         : static_cast<double>(parse_count(cell("bytes"), "bytes", kByteSuffixes));
-    if (exchange.bytes > 0x1p53) throw InputError("bytes is too large: " + quote(cell("bytes")));
-    Fabric& fabric = exchange.fabric =
-        fabric_of(cell("link").empty() ? "auto" : cell("link"), *like.device);
-    // A link that spells out its nodes is the more exact of the two.
-    const bool has_own_nodes = fabric.name.ends_with("-per-node");
-    if (!cell("node_gpus").empty() && !has_own_nodes) {
-      fabric.node_gpus = parse_count(cell("node_gpus"), "node_gpus");
-    } else if (!cell("nodes").empty() && cell("nodes") != "1" && !has_own_nodes) {
-      fabric.node_gpus =
-          std::max<std::int64_t>(1, exchange.gpus / parse_count(cell("nodes"), "nodes"));
-    }
-    collective->link = fabric.usual_name;
-    return collective;
+    if (cell("bytes") != "0")
+      shape.bytes = static_cast<double>(parse_count(cell("bytes"), "bytes", kByteSuffixes));
+    if (shape.bytes > 0x1p53) throw InputError("bytes is too large: " + quote(cell("bytes")));
+    Fabric fabric(cell("link").empty() ? "auto" : cell("link"), *like.device);
+    fabric.set_nodes(
+        // A link that spells out its nodes is the more exact of the two.
+        fabric.name().ends_with("-per-node") ? std::nullopt : stated_node_gpus(cell, shape.gpus),
+        cell("network_gbps").empty()
+            ? std::nullopt
+            : std::optional(parse_positive(cell("network_gbps"), "network_gbps")));
+    return operation(shape, fabric);
   }
 
   [[nodiscard]] const std::vector<learn::Constant>& constants() const override {
-    return exchange_constants();
+    return constant_list();
   }
-  [[nodiscard]] std::span<const std::string_view> features() const override {
-    return kExchangeFeatures;
-  }
+  [[nodiscard]] std::span<const std::string_view> features() const override { return kFeatures; }
 
   [[nodiscard]] std::unique_ptr<learn::Physics> physics(
       const Query& like, const learn::ConstantOffsets& offsets) const override {
-    return std::make_unique<ExchangePhysics>(
-        exchange_constants(collective_of(like).exchange, like.engine.has_value(), offsets));
+    return std::make_unique<RoutePhysics>(
+        constants_for(collective_of(like).route, like.engine.has_value(), offsets));
   }
 
   /// A switch that sums can halve an all-reduce's traffic, and a host may be better than its
   /// preset.
   [[nodiscard]] double least_ms(const Query& query) const override {
-    const Exchange& exchange = collective_of(query).exchange;
-    return exchange.sent_bytes(static_cast<double>(exchange.gpus)) /
-           (2e6 * std::max(exchange.fabric.near.link.gb_s, exchange.fabric.network.gb_s));
+    const Route& route = collective_of(query).route;
+    return route.sent_bytes(static_cast<double>(route.gpus)) /
+           (2e6 * std::max(route.quickest_gb_s, route.network.gb_s));
   }
 
   [[nodiscard]] learn::Traits traits(const Query& query) const override {
     const Collective& collective = collective_of(query);
-    const Exchange& exchange = collective.exchange;
-    const bool spans_nodes = exchange.nodes() > 1;
-    const Fabric::Pair& pair = exchange.weakest_pair();
-    return {
-        .unit = spans_nodes      ? "network"
-                : pair.is_nvlink ? "nvlink"
-                : pair.is_staged ? "host"
-                                 : "pcie",
-        .variant = std::string(collective.name()),
-        .kernels = collective.link + (spans_nodes ? "+network" : ""),
-        .size_class = fmt::format("{}/{}", exchange.local_gpus(), std::min(exchange.nodes(), 2.0)),
-        .error_pool = "collective",
-        .has_engine_kernels = exchange.is_engines_to_run()};
+    const Route& route = collective.route;
+    const bool spans_nodes = route.nodes() > 1;
+    const Fabric::Pair& pair = route.pair;
+    return {.unit = spans_nodes      ? "network"
+                    : pair.is_nvlink ? "nvlink"
+                    : pair.is_staged ? "host"
+                                     : "pcie",
+            .variant = std::string(collective.name()),
+            // PCIe's generations and roots differ in their rates, which the physical model has.
+            .kernels = (collective.link.starts_with("pcie") ? "pcie" : collective.link) +
+                       (spans_nodes ? "+network" : ""),
+            .size_class = fmt::format("{}/{}", route.local_gpus(), std::min(route.nodes(), 2.0)),
+            .error_pool = "collective",
+            .has_engine_kernels = route.is_engines_to_run(),
+            .belongs_to_host = !pair.is_nvlink && !spans_nodes};
   }
 
   [[nodiscard]] Position position_of(const Query& query) const override {
-    const Exchange& exchange = collective_of(query).exchange;
+    const Route& route = collective_of(query).route;
     // A doubling of the GPUs changes more than one of the bytes.
-    return {{static_cast<float>(std::log2(std::max(exchange.bytes, 1.0))) / 2,
-             static_cast<float>(std::log2(exchange.local_gpus())),
-             static_cast<float>(std::log2(exchange.nodes()))}};
+    return {{static_cast<float>(std::log2(std::max(route.bytes, 1.0))) / 2,
+             static_cast<float>(std::log2(route.local_gpus())),
+             static_cast<float>(std::log2(route.nodes()))}};
   }
 
   [[nodiscard]] learn::Sizes sizes(const Query& query) const override {
-    return {.fixed = {static_cast<std::uint64_t>(collective_of(query).exchange.bytes)}};
+    return {.fixed = {static_cast<std::uint64_t>(collective_of(query).route.bytes)}};
   }
 
   /// Hosts of one kind differ severalfold.
@@ -201,8 +204,28 @@ class Collectives final : public learn::Family {
 
 }  // namespace
 
+std::optional<Kind> find_kind(std::string_view name) {
+  const auto place =
+      static_cast<std::size_t>(std::ranges::find(kNames, plain_column_name(name)) - kNames.begin());
+  if (place == kNames.size()) return std::nullopt;
+  return static_cast<Kind>(place < kKinds ? place : place - 2);
+}
+
+std::shared_ptr<const Operation> operation(const Shape& shape, const Fabric& fabric) {
+  auto collective = std::make_shared<Collective>();
+  Route& route = collective->route = {shape};
+  route.node_gpus = 1 + (fabric.gpus_per_node() - 1) / shape.stride;
+  route.pair = fabric.slowest_among(1 + (route.local_gpus() - 1) * shape.stride);
+  route.quickest_gb_s = std::max(fabric.slowest_among(1).link.gb_s, route.pair.link.gb_s);
+  route.network = fabric.network();
+  collective->link = fabric.usual_name();
+  return collective;
+}
+
+}  // namespace collective
+
 const learn::Family& collective_family() {
-  static const Collectives family;
+  static const collective::Collectives family;
   return family;
 }
 

@@ -1,0 +1,189 @@
+#include "runs.hpp"
+
+#include <fmt/format.h>
+
+#include "core/text.hpp"
+#include "forest/random.hpp"
+#include "gemmcast/error.hpp"
+#include "job_rows.hpp"
+#include "learn/training.hpp"
+#include "support.hpp"
+
+namespace gemmcast::app {
+namespace {
+
+constexpr std::size_t kMostRuns = 20'000;
+
+RunFigures figures_of(std::string_view command) {
+  return command == "network"        ? network_figures()
+         : command == "plan serving" ? serving_figures()
+                                     : training_figures();
+}
+
+std::string command_of(const TableReader& table) {
+  const auto has = [&](std::string_view name) { return table.column(name).has_value(); };
+  if (has("tpot_ms") || has("ttft_ms") || has("output_tokens_per_s")) return "plan serving";
+  if (has("tokens_per_s") || has("peak_memory_gib")) return "plan training";
+  if (!has("config")) return "network";
+  return has("global_batch") || has("micro_batch") ? "plan training" : "plan serving";
+}
+
+/// A source's doubt is of its speeds, and leaves its memory.
+Cells figures_in(const TableReader& table, RunFigures figures) {
+  const bool is_suspect = table.number(table.column("x_suspect")) == 1.0;
+  Cells cells;
+  for (const RunFigure& figure : figures) {
+    // A table's reader knows every spelling of a power as that of a kernel.
+    const std::optional<double> value =
+        table.positive(table.column(figure.column == "gpu_power_w" ? "power_w" : figure.column));
+    if (value && (!is_suspect || figure.quantity == RunFigure::Quantity::memory))
+      cells[std::string(figure.column)] = fmt::format("{}", *value);
+  }
+  if (cells.empty())
+    throw InputError(is_suspect ? "x_suspect is 1"
+                                : fmt::format("no {} or other figure", figures[0].column));
+  return cells;
+}
+
+}  // namespace
+
+std::vector<std::string> run_marks() {
+  return {"network", "samples_per_s", "tpot_ms",        "ttft_ms", "output_tokens_per_s",
+          "config",  "tokens_per_s",  "peak_memory_gib"};
+}
+
+RunReader::RunReader(Session& session, StoredRuns& stored)
+    : m_session(session), m_stored(stored), m_jobs(session) {
+  for (const char* command : {"network", "plan serving", "plan training"})
+    m_forms.try_emplace(command, command);
+}
+
+void RunReader::make_self_contained(Cells& run) {
+  if (const auto link = run.find("link"); link != run.end()) {
+    for (const std::string_view word : split(link->second, ',')) {
+      if (file_of(std::string(word), m_session))
+        throw InputError(
+            "a run's link must be a preset: give calibrate the output of nccl-tests as a file of "
+            "its own");
+    }
+  }
+  if (const auto device = run.find("device"); device != run.end()) {
+    std::string& known = m_names["device " + device->second];
+    device->second = known.empty() ? known = m_session.device(device->second)->name : known;
+  }
+  const auto subject = run.find(run["command"] == "network" ? "network" : "config");
+  if (subject == run.end() || workload::find_built_in(subject->second)) return;
+  std::string& name = m_names[subject->second];
+  if (name.empty()) {
+    const workload::Workload workload = load_workload(subject->second, {}, m_session);
+    const std::string text = to_json(workload);
+    name = fmt::format("{} #{:x}", workload.name, forest::Random::stream_of(text));
+    m_stored.workloads[name] = text;
+  }
+  subject->second = name;
+}
+
+std::size_t RunReader::read(TableReader& table, const TableSource& source, const Cells& flags,
+                            Findings& findings) {
+  const Form& form = m_forms.at(command_of(table));
+  const auto config = flags.find(form.command == "network" ? "network" : "config");
+  JobRows rows(table, form, source,
+               config == flags.end() ? std::nullopt : std::optional(config->second),
+               m_session.options().listener);
+  std::size_t count = 0;
+  for (; table.next(); ++count) {
+    if (count == kMostRuns)
+      table.fail(fmt::format("a table may have up to {} measured runs", kMostRuns));
+    const std::size_t index = m_stored.runs.size();
+    const std::string location = fmt::format("{}:{}", table.name(), table.line());
+    try {
+      const Cells own = rows.settings();
+      Cells run = own;
+      for (const auto& [flag, text] : flags) {
+        const Field* field = form.find(flag);
+        if (field != nullptr && field->is_column &&
+            !(form.command == "plan serving" && displaces(own, field->name)))
+          run.emplace(field->name, text);
+      }
+      run.merge(figures_in(table, figures_of(form.command)));
+      run["command"] = form.command;
+      make_self_contained(run);
+      m_stored.runs.push_back(std::move(run));
+      m_stored.locations.resize(index + 1);
+      m_stored.locations.back() = location;
+      run_of(index, Purpose::fitting);
+    } catch (const InputError& error) {
+      findings.note(fmt::format("left out ({})", error.what()), location);
+      m_stored.runs.resize(index);
+      m_stored.locations.resize(index);
+    }
+  }
+  return count;
+}
+
+MeasuredRun RunReader::run_of(std::size_t index, Purpose purpose) {
+  const Cells& cells = m_stored.runs.at(index);
+  const auto found = m_forms.find(cells.contains("command") ? cells.at("command") : "");
+  if (found == m_forms.end()) throw InputError("a stored run is of no command");
+  Form& form = found->second;
+  std::visit([](auto& request) { request = std::decay_t<decltype(request)>(); }, form.request);
+  const RunFigures figures = figures_of(form.command);
+  MeasuredRun::Values measured;
+  for (const auto& [name, text] : cells) {
+    const auto figure = std::ranges::find(figures, name, &RunFigure::column);
+    if (figure != figures.end()) {
+      measured.at(static_cast<std::size_t>(figure - figures.begin())) = parse_positive(text, name);
+    } else if (const Field* field = form.find(name); field != nullptr && field->is_column) {
+      const auto stored = m_stored.workloads.find(text);
+      field->set({stored == m_stored.workloads.end() ? text : stored->second});
+    }
+  }
+  MeasuredRun run;
+  if (const auto* network = std::get_if<NetworkRequest>(&form.request)) {
+    const NetworkJob job = m_jobs.one_job(*network);
+    run = measured_run(m_jobs.costs(), m_jobs.workload_of(*network), job);
+  } else if (const auto* plan = std::get_if<TrainingRequest>(&form.request)) {
+    const Training training = m_jobs.one_job(*plan);
+    run = measured_run(m_jobs.costs(), m_jobs.workload_of(plan->settings), training);
+  } else {
+    const auto& request = std::get<ServingRequest>(form.request);
+    Serving serving = m_jobs.one_job(request);
+    if (purpose == Purpose::fitting) serving.concurrency = measured_concurrency(serving, measured);
+    run = measured_run(m_jobs.costs(), m_jobs.workload_of(request.settings), serving);
+  }
+  run.measured = measured;
+  const bool is_new = index < m_stored.locations.size() && !m_stored.locations[index].empty();
+  run.location = is_new ? m_stored.locations[index] : fmt::format("the model's run {}", index + 1);
+  return run;
+}
+
+std::size_t fit_runs(const std::shared_ptr<Model>& model, StoredRuns stored, const Session& session,
+                     int threads, Findings& findings) {
+  // The loads that rates lead to must not depend on an earlier fit.
+  model->jobs = {.stated = model->jobs.stated};
+  Session quiet = session.with_model(model);
+  quiet.options().listener = {};
+  quiet.options().may_read_files = false;
+  RunReader reader(quiet, stored);
+  std::set<Cells> seen;
+  std::vector<Cells> kept;
+  std::vector<MeasuredRun> usable;
+  for (std::size_t index = 0; index < stored.runs.size(); ++index) {
+    if (!seen.insert(stored.runs[index]).second) continue;
+    kept.push_back(stored.runs[index]);
+    try {
+      MeasuredRun run = reader.run_of(index, RunReader::Purpose::fitting);
+      remember_device(*model, *run.standing.device);
+      if (screen(run, findings)) usable.push_back(std::move(run));
+    } catch (const InputError& error) {
+      findings.note(fmt::format("left out ({})", error.what()),
+                    fmt::format("the model's run {}", index + 1));
+    }
+  }
+  calibrate_jobs(model->jobs, all_of(usable), threads);
+  model->jobs.runs = std::move(kept);
+  model->jobs.workloads = std::move(stored.workloads);
+  return usable.size();
+}
+
+}  // namespace gemmcast::app

@@ -1,0 +1,273 @@
+#include "costs.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/time_limit.hpp"
+#include "placement.hpp"
+
+namespace gemmcast {
+namespace {
+
+/// The measured kernels for narrow weights are general ones. For a few rows, servers have others
+/// that only stream the weights, as a plain GEMM of as many bytes does.
+Gemm as_streamed(Gemm gemm) {
+  if (!gemm.has_quantised_weights() || gemm.m > 8) return gemm;
+  const double depth =
+      static_cast<double>(gemm.k) * gemm.weight_bytes() / element_bytes(gemm.dtype);
+  gemm.k = 8 * static_cast<std::int64_t>(std::ceil(depth / 8));
+  gemm.weights.reset();
+  return gemm;
+}
+
+}  // namespace
+
+Basis prevailing(const std::array<double, 3>& time_ms) {
+  const double most_ms = 0.75 * (time_ms[0] + time_ms[1] + time_ms[2]);
+  return most_ms == 0                         ? Basis::specification
+         : time_ms[0] >= most_ms              ? Basis::calibrated
+         : time_ms[0] + time_ms[1] >= most_ms ? Basis::extrapolated
+                                              : Basis::specification;
+}
+
+/// The kernels of jobs that share their device, dtype, power limit and engine.
+class Costs::Kernels {
+ public:
+  Kernels(Costs& costs, Job job, std::optional<ServingEngine> engine);
+  void apply(Program& program);
+
+ private:
+  struct Asked {
+    Explanation answer;
+    /// At the job's power limit.
+    double slowdown = 1;
+    double power_w = 0;
+  };
+
+  const Asked& ask(const Gemm& gemm, const Task::Fused& fused = {});
+  Asked predict(const Gemm& gemm, const Task::Fused& fused);
+  const Asked& ask_quickest(const Gemm& gemm, const Task::Fused& fused);
+  const Prediction& cost(Task& task);
+
+  Costs& m_costs;
+  Predictor& m_predictor = m_costs.m_predictor;
+  Job m_job;
+  std::optional<ServingEngine> m_engine;
+  Rates m_rates;
+  std::map<std::pair<std::array<std::int64_t, 7>, Task::Fused>, Asked> m_asked;
+};
+
+Costs::Kernels::Kernels(Costs& costs, Job job, std::optional<ServingEngine> engine)
+    : m_costs(costs), m_job(std::move(job)), m_engine(engine) {
+  const Device& device = m_job.device();
+  const Asked& streaming = ask({1, 16384, 16384, 1, activation_dtype(m_job)});
+  const bool knows_power = streaming.answer.prediction.power_w.has_value();
+  m_rates = {.bytes_per_ms = device.memory_gb_s * 1e6 / streaming.slowdown,
+             .vector_operations_per_ms = device.vector_fp32_tflops * 1e9,
+             .cache_bytes = device.l2_bytes(),
+             .streaming_w = streaming.power_w,
+             .idle_w = knows_power ? device.idle_w : 0,
+             .limit_w = knows_power ? m_job.cluster.power_limit_w.value_or(device.tdp_w) : 0,
+             .tdp_w = knows_power ? device.tdp_w : 0,
+             .is_cpu = device.is_cpu(),
+             .is_port = !device.is_cpu() && device.architecture.sm_version == 0};
+}
+
+const Costs::Kernels::Asked& Costs::Kernels::ask(const Gemm& gemm, const Task::Fused& fused) {
+  const decltype(m_asked)::key_type key{
+      {gemm.m, gemm.n, gemm.k, gemm.batch, static_cast<std::int64_t>(gemm.dtype),
+       static_cast<std::int64_t>(gemm.layout),
+       gemm.weights ? 1 + static_cast<std::int64_t>(*gemm.weights) : 0},
+      fused};
+  const auto place = m_asked.lower_bound(key);
+  return (place != m_asked.end() && place->first == key
+              ? place
+              : m_asked.emplace_hint(place, key, predict(gemm, fused)))
+      ->second;
+}
+
+Costs::Kernels::Asked Costs::Kernels::predict(const Gemm& gemm, const Task::Fused& fused) {
+  TimeLimit::check();
+  ++m_costs.m_remembered;
+  Query query{gemm, m_job.cluster.device};
+  if (const auto* shape = std::get_if<ops::attention::Shape>(&fused))
+    query.operation = ops::attention::operation(*shape);
+  if (const auto* shape = std::get_if<ops::experts::Shape>(&fused))
+    query.operation = ops::experts::operation(*shape);
+  // Fused layers were measured in bursts. So was a CPU, whose last-level cache holds a layer's
+  // activations.
+  if (query.operation) query.engine = m_engine;
+  if (!query.operation && !m_job.device().is_cpu()) query.regime = Regime::cold;
+  Asked asked{m_predictor.explain(query)};
+  if (query.engine) {
+    // A server takes another kernel where the measured one lags far behind the other engines'.
+    constexpr double kMostLag = 1.2;
+    Query any = query;
+    any.engine.reset();
+    double& own_ms = asked.answer.prediction.runtime_ms;
+    own_ms = std::min(own_ms, kMostLag * m_predictor.predict(any).runtime_ms);
+  }
+  asked.power_w = asked.answer.prediction.power_w.value_or(m_rates.streaming_w);
+  if (!m_job.cluster.power_limit_w) return asked;
+  // A network runs long enough for the clock to settle, however short its kernels are.
+  query.regime = Regime::sustained;
+  const double usual_ms = m_predictor.predict(query).runtime_ms;
+  query.power_limit_w = m_job.cluster.power_limit_w;
+  asked.slowdown = m_predictor.predict(query).runtime_ms / usual_ms;
+  asked.power_w = asked.slowdown < 0.999 ? asked.power_w * query.limit_w() / m_job.device().tdp_w
+                                         : std::min(asked.power_w, query.limit_w());
+  return asked;
+}
+
+/// Narrow weights are never slower to stream than wide ones, whatever one library's kernel does.
+const Costs::Kernels::Asked& Costs::Kernels::ask_quickest(const Gemm& gemm,
+                                                          const Task::Fused& fused) {
+  constexpr std::int64_t kFewRows = 64;
+  const Asked* quickest = &ask(gemm, fused);
+  const auto* layer = std::get_if<ops::experts::Shape>(&fused);
+  // Until an expert has many rows, a layer of them only streams.
+  if (gemm.weight_bytes() >= 2 ||
+      (layer != nullptr ? layer->tokens * layer->active / layer->experts : gemm.m) > kFewRows)
+    return *quickest;
+  const Gemm wide{gemm.m, gemm.n, gemm.k, gemm.batch, activation_dtype(m_job), gemm.layout};
+  for (const Gemm& other : {wide, layer != nullptr ? wide : as_streamed(gemm)}) {
+    const Asked& rival = ask(other, fused);
+    if (rival.answer.prediction.runtime_ms < quickest->answer.prediction.runtime_ms)
+      quickest = &rival;
+  }
+  return *quickest;
+}
+
+const Prediction& Costs::Kernels::cost(Task& task) {
+  // Past this a GEMM only repeats itself, and no measurement goes there.
+  constexpr std::int64_t kLongest = std::int64_t{1} << 17U;
+  Gemm gemm = task.gemm;
+  for (std::int64_t* size : {&gemm.m, &gemm.k})
+    *size = std::min(*size, m_rates.is_cpu ? kLongest / 16 : kLongest);
+  const double repeats = task.gemm.operations() / gemm.operations();
+  const Asked& asked = ask_quickest(gemm, task.fused);
+  const physics::Estimate& estimate = asked.answer.estimate;
+  double time_ms = asked.answer.prediction.runtime_ms;
+  if (task.kind == Task::Kind::convolution) {
+    // An implicit GEMM reads each pixel from memory once, not once for each tap.
+    const auto overlapped = [&](double dram_ms) {
+      return estimate.launch_ms + std::hypot(estimate.core_ms, dram_ms);
+    };
+    time_ms *=
+        overlapped(estimate.dram_ms * std::min(1.0, task.bytes / task.gemm.footprint_bytes())) /
+        overlapped(estimate.dram_ms);
+  }
+  task.model_ms = (time_ms + (repeats - 1) * std::max(time_ms - estimate.launch_ms, time_ms / 2)) *
+                  asked.slowdown;
+  task.power_w = asked.power_w;
+  task.fill = std::min(1.0, estimate.schedule.blocks / m_job.device().sm_count);
+  return asked.answer.prediction;
+}
+
+void Costs::Kernels::apply(Program& program) {
+  std::array<double, 3> by_basis_ms{};
+  std::array<double, 3> by_power_basis_ms{};
+  double total_ms = 0, passes_ms = 0, weights_bytes = 0;
+  Interval ends_ms;
+  program.peak_tflops = m_job.device().peak_tflops(m_job.dtype).value();
+  TimeLimit::check();
+  for (Task& task : program.tasks) {
+    if (!task.is_modelled()) {
+      passes_ms += task.count * task.bytes / m_rates.bytes_per_ms;
+      task.power_w = m_rates.streaming_w;
+      // An SM needs some tens of kilobytes to be worth starting.
+      task.fill = std::min(1.0, task.bytes / (32768.0 * m_job.device().sm_count));
+      continue;
+    }
+    const Prediction& prediction = cost(task);
+    if (task.kind == Task::Kind::gemm) weights_bytes += task.count * task.gemm.b_bytes();
+    // A checkpoint may run narrower arithmetic than the job's dtype.
+    program.peak_tflops =
+        std::max(program.peak_tflops, m_job.device().peak_tflops(task.gemm.dtype).value());
+    const double time_ms = task.count * task.model_ms;
+    by_basis_ms[static_cast<std::size_t>(prediction.basis)] += time_ms;
+    by_power_basis_ms[static_cast<std::size_t>(prediction.power_basis)] += time_ms;
+    // One model's errors go together, so the ends add.
+    const Interval interval = prediction.runtime_interval_ms.value_or(
+        Interval{prediction.runtime_ms, prediction.runtime_ms});
+    ends_ms = {ends_ms.low + time_ms * interval.low / prediction.runtime_ms,
+               ends_ms.high + time_ms * interval.high / prediction.runtime_ms};
+    total_ms += time_ms;
+  }
+  program.rates = m_rates;
+  program.least_ms = std::max(program.arithmetic_ms(),
+                              (weights_bytes - m_rates.cache_bytes) / m_rates.bytes_per_ms);
+  program.log_error =
+      total_ms > 0 ? Interval{std::log(ends_ms.low / total_ms), std::log(ends_ms.high / total_ms)}
+                   : Interval{-0.3, 0.3};
+  program.basis = prevailing(by_basis_ms);
+  program.power_basis = prevailing(by_power_basis_ms);
+  // No row has timed a pass over memory.
+  if (passes_ms > 3 * total_ms) program.basis = std::max(program.basis, Basis::extrapolated);
+}
+
+/// The collectives of one cluster.
+struct Costs::Links {
+  Links(Cluster own, const Model& usual)
+      : cluster(std::move(own)), predictor(cluster.link_model ? *cluster.link_model : usual) {}
+
+  Cluster cluster;
+  Predictor predictor;
+  std::map<std::pair<ops::collective::Shape, std::optional<ServingEngine>>, double> times_ms{};
+};
+
+Costs::Costs(const Model& model) : m_model(model), m_predictor(model) {}
+Costs::~Costs() = default;
+
+double Costs::collective_ms(ops::collective::Shape shape, const Cluster& cluster,
+                            std::optional<ServingEngine> engine) {
+  std::unique_ptr<Links>& links = m_links[{cluster.device.get(), cluster.fabric}];
+  if (!links) links = std::make_unique<Links>(cluster, m_model);
+  shape.bytes = real(whole(shape.bytes));
+  if (const auto known = links->times_ms.find({shape, engine}); known != links->times_ms.end())
+    return known->second;
+  Query query{.device = cluster.device};
+  query.operation = ops::collective::operation(shape, *cluster.fabric);
+  if (learn::family_of(query).traits(query).has_engine_kernels) query.engine = engine;
+  ++m_remembered;
+  return links->times_ms[{shape, engine}] = links->predictor.predict(query).runtime_ms;
+}
+
+void Costs::apply(Program& program, const Job& job) {
+  // A long table must not fill the memory.
+  constexpr std::size_t kMostRemembered = 200'000, kMostSetups = 256;
+  if (m_remembered > kMostRemembered || m_kernels.size() + m_links.size() > kMostSetups) {
+    m_kernels.clear();
+    m_links.clear();
+    m_remembered = 0;
+  }
+  const bool is_served = program.software.kind == Software::Kind::serving;
+  const std::optional<ServingEngine> engine = is_served ? job.engine : std::nullopt;
+  std::unique_ptr<Kernels>& kernels =
+      m_kernels[{job.cluster.device.get(), job.dtype, job.cluster.power_limit_w, engine}];
+  if (!kernels) kernels = std::make_unique<Kernels>(*this, job, engine);
+  kernels->apply(program);
+  // Every engine brings an all-reduce of its own, and most began as vLLM's.
+  const auto reducer = is_served ? std::optional(engine.value_or(ServingEngine::vllm)) : engine;
+  for (auto* all : {&program.blocking, &program.gathers, &program.gradients}) {
+    for (Collectives& alike : *all)
+      alike.model_ms = collective_ms(alike.shape, job.cluster, reducer);
+  }
+}
+
+Program Costs::program_of(const workload::Workload& workload, const Job& job, const Step& step) {
+  Program program = lower(workload, job, step);
+  apply(program, job);
+  return program;
+}
+
+const Calibration& Costs::calibration(const Standing& standing) {
+  constexpr std::size_t kMostRemembered = 1024;
+  if (m_calibrations.size() > kMostRemembered) m_calibrations.clear();
+  return m_calibrations
+      .try_emplace({standing.software, standing.device->name, standing.basis}, m_model.jobs,
+                   standing)
+      .first->second;
+}
+
+}  // namespace gemmcast

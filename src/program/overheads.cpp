@@ -1,0 +1,172 @@
+#include "overheads.hpp"
+
+#include <fmt/format.h>
+
+#include "store/built_in.hpp"
+
+namespace gemmcast {
+namespace {
+
+using Kinds = unsigned;
+constexpr Kinds kEager = 1, kCompiled = 2, kCpu = 4, kServing = 8, kTraining = 16;
+constexpr Kinds kNetworks = kEager | kCompiled | kCpu, kPlans = kServing | kTraining;
+
+struct OverheadInfo : learn::NamedConstant<Overheads> {
+  /// Those whose runs may move it.
+  Kinds kinds;
+};
+
+const auto& overhead_infos() {
+  using enum learn::ConstantKind;
+  using O = Overheads;
+  // clang-format off
+  static constexpr auto kInfos = std::to_array<OverheadInfo>({
+    {{"dispatch_us", &O::dispatch_us, timing_method, 0.5}, kNetworks | kPlans},
+    {{"step_us", &O::step_us, timing_method, 0.7}, kServing},
+    {{"sequence_us", &O::sequence_us, timing_method, 0.7}, kServing | kCpu},
+    {{"kernel_us", &O::kernel_us, kernel, 0.3}, kNetworks},
+    {{"board_cost", &O::board_cost, habit, 0.1}, kNetworks | kPlans},
+    {{"port_cost", &O::port_cost, kernel, 0.3}, kServing},
+    {{"prefill_cost", &O::prefill_cost, kernel, 0.15}, kServing},
+    {{"gemm_cost", &O::gemm_cost, kernel, 0.08}, kNetworks | kPlans},
+    {{"dequantize_cost", &O::dequantize_cost, kernel, 0.2}, kNetworks},
+    {{"attention_cost", &O::attention_cost, kernel, 0.2}, kNetworks | kPlans},
+    {{"experts_cost", &O::experts_cost, kernel, 0.2}, kPlans},
+    {{"prefill_experts_cost", &O::prefill_experts_cost, kernel, 0.2}, kServing},
+    {{"convolution_cost", &O::convolution_cost, kernel, 0.15}, kNetworks},
+    {{"pointwise_cost", &O::pointwise_cost, kernel, 0.15}, kNetworks},
+    {{"winograd_cost", &O::winograd_cost, kernel, 0.2}, kNetworks},
+    {{"backward_convolution_cost", &O::backward_convolution_cost, kernel, 0.2}, kNetworks},
+    {{"stream_share", &O::stream_share, kernel, 0.1}, kNetworks},
+    {{"reduction_share", &O::reduction_share, kernel, 0.25}, kNetworks},
+    {{"depthwise_share", &O::depthwise_share, kernel, 0.4}, kNetworks},
+    {{"other_cost", &O::other_cost, kernel, 0.45}, kPlans},
+    {{"cache_gain", &O::cache_gain, kernel, 0.3}, kNetworks},
+    {{"layout_passes", &O::layout_passes, kernel, 0.3}, kEager | kCpu},
+    {{"fresh_page_passes", &O::fresh_page_passes, kernel, 0.5}, kCpu},
+    {{"backward_passes", &O::backward_passes, kernel, 0.25}, kNetworks},
+    {{"collective_cost", &O::collective_cost, memory, 0.4}, kNetworks | kPlans},
+    {{"all_to_all_cost", &O::all_to_all_cost, kernel, 0.6}, kPlans},
+    {{"data_parallel_cost", &O::data_parallel_cost, kernel, 0.4}, kNetworks | kTraining},
+    {{"overlap_share", &O::overlap_share, kernel, 0.5, true}, kNetworks},
+    {{"interference", &O::interference, kernel, 0.7, true}, kNetworks},
+    {{"straggler_share", &O::straggler_share, kernel, 0.6}, kNetworks | kTraining},
+    {{"request_ms", &O::request_ms, timing_method, 0.7}, kServing},
+    {{"token_us", &O::token_us, timing_method, 0.7}, kServing},
+    {{"mixing_share", &O::mixing_share, kernel, 1, true}, kServing},
+    {{"queue_share", &O::queue_share, kernel, 0.8}, kServing},
+    {{"queue_exponent", &O::queue_exponent, scaling_law, 0.25}, kServing},
+    {{"lockstep_exponent", &O::lockstep_exponent, scaling_law, 0.6}, kServing},
+    {{"power_gain", &O::power_gain, power, 0.5}, kNetworks | kPlans},
+    {{"traffic_share", &O::traffic_share, power, 0.6}, kServing},
+    {{"arithmetic_share", &O::arithmetic_share, power, 0.6}, kServing},
+    {{"awake_share", &O::awake_share, power, 0.6}, kServing},
+    {{"gradient_bytes", &O::gradient_bytes, memory, 0.8}, kTraining},
+    {{"optimizer_bytes", &O::optimizer_bytes, memory, 0.3}, kTraining},
+    {{"logit_bytes", &O::logit_bytes, memory, 0.2}, kTraining},
+    {{"activation_cost", &O::activation_cost, memory, 0.4}, kTraining},
+    {{"selective_cost", &O::selective_cost, memory, 0.6}, kTraining},
+    {{"gathered_share", &O::gathered_share, memory, 1.5}, kTraining},
+    {{"reserve_gib", &O::reserve_gib, memory, 0.8}, kTraining}});
+  // clang-format on
+  static_assert(kInfos.size() <= learn::kMostConstants);
+  return kInfos;
+}
+
+/// Hears each overhead of which the scopes have a value, with its place and that value.
+void for_each_value(const JobModel::Values& by_scope, std::span<const std::string> scopes,
+                    const auto& take) {
+  for (const std::string& scope : scopes) {
+    const auto values = by_scope.find(scope);
+    for (std::size_t at = 0; values != by_scope.end() && at < overhead_infos().size(); ++at) {
+      const auto value = values->second.find(overhead_infos()[at].name);
+      if (value != values->second.end()) take(at, value->second);
+    }
+  }
+}
+
+}  // namespace
+
+std::string_view to_string(Software::Kind kind) {
+  constexpr std::array kNames{"eager", "compiled", "cpu", "serving", "training"};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+const Overheads& starting_overheads(Software::Kind kind) {
+  static constexpr std::array kStarts{
+      Overheads{}, Overheads{.dispatch_us = 2, .kernel_us = 2},
+      Overheads{.dispatch_us = 15,
+                .winograd_cost = 1,
+                .reduction_share = 0.2,
+                .depthwise_share = 0.3,
+                .layout_passes = 2,
+                .reserve_gib = 0},
+      Overheads{.dispatch_us = 30,
+                .step_us = 500,
+                .sequence_us = 10,
+                .kernel_us = 2,
+                .port_cost = 1.3,
+                .dequantize_cost = 1,
+                .power_gain = 0.4,
+                .traffic_share = 0.3,
+                .arithmetic_share = 0.4,
+                .awake_share = 0.1},
+      // A fused kernel stands for several of the operators that a framework dispatches. ZeRO counts
+      // a 16-bit gradient, and an fp32 weight with two moments.
+      Overheads{.dispatch_us = 60,
+                .kernel_us = 2,
+                .dequantize_cost = 1,
+                .other_cost = 1.5,
+                .gradient_bytes = 2,
+                .activation_cost = 1.1,
+                .gathered_share = 0.005,
+                .reserve_gib = 2}};
+  return kStarts.at(static_cast<std::size_t>(kind));
+}
+
+const std::vector<learn::Constant>& overhead_list(Software::Kind kind) {
+  static const auto lists = [] {
+    std::array<std::vector<learn::Constant>, 5> all;
+    for (unsigned at = 0; at < all.size(); ++at) {
+      // No CPU's runs are built in, so its values are far less sure.
+      const double widening = 1U << at == kCpu ? 2 : 1;
+      for (const OverheadInfo& info : overhead_infos())
+        all.at(at).push_back(
+            {info.name, info.kind, (info.kinds >> at & 1U) * widening * info.log_spread});
+    }
+    return all;
+  }();
+  return lists.at(static_cast<std::size_t>(kind));
+}
+
+std::array<std::string, 3> scopes_of(const Software& software, const Device& device) {
+  const std::string_view kind = to_string(software.kind);
+  return {std::string(kind), fmt::format("{}|{}", kind, software.name),
+          fmt::format("{}|{}|{}", kind, software.name, device.name)};
+}
+
+std::vector<std::string_view> known_software(Software::Kind kind) {
+  const std::string prefix = fmt::format("{}|", to_string(kind));
+  std::vector<std::string_view> names;
+  for (const auto& [scope, offsets] : built_in_jobs().offsets) {
+    if (scope.starts_with(prefix)) names.push_back(std::string_view(scope).substr(prefix.size()));
+  }
+  return names;
+}
+
+Overheads overheads_of(const JobModel& model, const Software& software, const Device& device) {
+  const std::array scopes = scopes_of(software, device);
+  Overheads start = model.starts_from_built_in ? overheads_of(built_in_jobs(), software, device)
+                                               : starting_overheads(software.kind);
+  for_each_value(model.stated, scopes,
+                 [&](std::size_t at, double value) { start.*overhead_infos()[at].member = value; });
+  learn::ConstantOffsets shift{};
+  for_each_value(model.offsets, scopes, [&](std::size_t at, double value) { shift[at] += value; });
+  return shifted(start, shift);
+}
+
+Overheads shifted(const Overheads& overheads, const learn::ConstantOffsets& shift) {
+  return learn::shifted_by(overheads, overhead_infos(), shift);
+}
+
+}  // namespace gemmcast

@@ -1,0 +1,95 @@
+#pragma once
+
+// What software adds to the operations' models. None belongs to a network or a device.
+
+#include "learn/family.hpp"
+
+namespace gemmcast {
+
+/// What runs a job.
+struct Software {
+  enum class Kind : std::uint8_t { eager, compiled, cpu, serving, training };
+
+  Kind kind = Kind::eager;
+  /// The engine or the framework. Empty for a typical one.
+  std::string name{};
+
+  auto operator<=>(const Software&) const = default;
+};
+
+std::string_view to_string(Software::Kind kind);
+
+/// The values here are where eager PyTorch starts. A `cost` is a time over its model's.
+struct Overheads {
+  // The host's time: for each kernel outside a graph, and for a step that samples tokens and each
+  // of its sequences.
+  double dispatch_us = 20, step_us = 0, sequence_us = 20;
+  /// The least that a kernel takes on the device.
+  double kernel_us = 3;
+
+  /// Of every kernel: on a lab's own boards, on other makers' boards, and in a step with a prompt.
+  double board_cost = 1, port_cost = 1, prefill_cost = 1;
+  double gemm_cost = 1, dequantize_cost = 1.2, attention_cost = 1;
+  /// Of expert layers, and further in a step with a prompt.
+  double experts_cost = 1, prefill_experts_cost = 1;
+  /// Of an implicit GEMM, of a 1x1, further of a 3x3 without tensor cores, and of their gradients.
+  double convolution_cost = 1.1, pointwise_cost = 1.1, winograd_cost = 0.65,
+         backward_convolution_cost = 1.15;
+
+  /// Of the memory bandwidth: element by element; in a norm, softmax or pooling; and depthwise.
+  double stream_share = 0.85, reduction_share = 0.6, depthwise_share = 0.4;
+  /// Of a layer's passes over memory, where software fuses less than the workload says.
+  double other_cost = 1;
+  /// How much quicker a pass is within the last-level cache.
+  double cache_gain = 2;
+  /// Over an NCHW convolution's tensors to reorder them; over a large new tensor on a CPU, to fault
+  /// its pages in; and of the backward pass for each of the forward one.
+  double layout_passes = 1.5, fresh_page_passes = 6, backward_passes = 1.4;
+
+  /// Of collectives: those that a layer waits for, all-to-alls, and those between replicas.
+  double collective_cost = 1, all_to_all_cost = 1, data_parallel_cost = 1;
+  /// Of the work beside them, what collectives can overlap; and of that, what is exposed even so.
+  double overlap_share = 0.7, interference = 0.35;
+  /// Of a step, for each doubling of the replicas.
+  double straggler_share = 0.015;
+
+  /// A server's front end, before a request's first token: for itself, and for each prompt token.
+  double request_ms = 10, token_us = 3;
+  /// Of the steps with a prompt, those in which the other sequences decode.
+  double mixing_share = 0.8;
+  /// In a closed loop, the prompts queued ahead of one are this share of a power of the batch size.
+  double queue_share = 0.3, queue_exponent = 0.7;
+  /// The power of their number by which groups in step wait for one another's prompts.
+  double lockstep_exponent = 0.3;
+
+  /// Power above idle: as a share of the kernels' own; and of the board's range at the memory's
+  /// peak rate, at the arithmetic's, and regardless.
+  double power_gain = 1, traffic_share = 0, arithmetic_share = 0, awake_share = 0;
+
+  /// For each parameter, and for each logit at the loss's peak.
+  double gradient_bytes = 4, optimizer_bytes = 12, logit_bytes = 8;
+  /// Over what fused kernels keep, and further under selective recomputation, which each defines.
+  double activation_cost = 1, selective_cost = 1;
+  /// Of the activations, those that tensor parallelism leaves whole on each GPU.
+  double gathered_share = 0;
+  /// The context and the libraries' workspaces.
+  double reserve_gib = 0.6;
+};
+
+/// Round numbers that need no measurement.
+const Overheads& starting_overheads(Software::Kind kind);
+
+/// In the order of their offsets. Those that the kind has no use for have no spread.
+const std::vector<learn::Constant>& overhead_list(Software::Kind kind);
+
+/// A job's overheads are shifted by the offsets of these scopes: its kind, its software, and that
+/// on its device.
+std::array<std::string, 3> scopes_of(const Software& software, const Device& device);
+
+/// The engines or frameworks that have built-in overheads of their own.
+std::vector<std::string_view> known_software(Software::Kind kind);
+
+Overheads overheads_of(const JobModel& model, const Software& software, const Device& device);
+Overheads shifted(const Overheads& overheads, const learn::ConstantOffsets& shift);
+
+}  // namespace gemmcast

@@ -1,0 +1,68 @@
+#pragma once
+
+// Which part of a workload one GPU holds, and in which format.
+
+#include "program.hpp"
+
+namespace gemmcast {
+
+/// Engines generate and frameworks train, where a model with a sequence is compiled.
+bool runs_on_engine_or_framework(const workload::Workload& workload, const Job& job, Phase phase);
+Software software_of(const workload::Workload& workload, const Job& job, Phase phase);
+
+bool has_experts(const workload::Workload& workload);
+Optimizer optimizer_of(const workload::Workload& workload, const Job& job);
+
+/// bf16, or the nearest that the device has.
+Dtype usual_model_dtype(const Device& device);
+Dtype kv_dtype_of(const workload::Workload& workload, const Job& job);
+/// Of one gradient, with the software's starting overheads.
+double gradient_bytes(const workload::Workload& workload, const Job& job);
+/// 16 bits for the narrower types, whose other kernels stay at that.
+Dtype activation_dtype(const Job& job);
+
+/// The dtype and the weights with which the device runs a layer.
+Gemm precision_of(const workload::Operation& operation, const Job& job);
+
+/// The GPUs that divide each expert.
+std::int64_t expert_tensor(const Job& job);
+
+/// Of one instance on one GPU: all its parameters, and those that are learnt.
+double held_parameters(const workload::Operation& operation, const Job& job);
+double learnt_parameters(const workload::Operation& operation, const Job& job);
+/// Of one parameter, scales included.
+double stored_bytes(const workload::Operation& operation, const Job& job);
+/// The GPUs that hold the same part of it.
+std::int64_t copies_of(const workload::Operation& operation, const Job& job);
+
+/// Of the layers: on the stage that has most, and on the last.
+std::pair<double, double> stage_shares(const workload::Workload& workload,
+                                       const ParallelLayout& layout);
+
+/// What one sequence of that length keeps on the stage that has most layers.
+double cache_bytes(const workload::Workload& workload, const Job& job, double keys);
+
+/// What one of `ways` GPUs computes of a layer, in the form that an engine would choose.
+ops::attention::Shape attention_shape(const workload::Attention& attention, const Sequences& alike,
+                                      double ways, Dtype kv_dtype, bool trains);
+
+/// What one microbatch leaves, through all stages.
+struct Activations {
+  /// Kept for the backward pass; in inference, the most that is live at once.
+  double bytes = 0;
+  double logits_bytes = 0;
+  /// Of the layer that is being computed again.
+  double recomputed_bytes = 0;
+  double microbatches = 1;
+};
+
+Memory memory_of(const workload::Workload& workload, const Job& job,
+                 const Activations& activations = {});
+
+/// A program's memory, as software with these overheads keeps it.
+Memory memory_under(const Overheads& overheads, const Program& program, const Job& job);
+
+/// Throws InputError, with the reason, for a dtype, a limit or a layout that cannot be run.
+void check_job(const workload::Workload& workload, const Job& job);
+
+}  // namespace gemmcast

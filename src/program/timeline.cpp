@@ -1,0 +1,173 @@
+#include "timeline.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gemmcast {
+namespace {
+
+/// Of one instance that no model answers for.
+double memory_pass_ms(const Task& task, const Rates& rates, const Overheads& c) {
+  using enum Task::Kind;
+  const double overflow = 2 * task.working_bytes / rates.cache_bytes;
+  const double cached = 1 / (1 + overflow * overflow);
+  const double streaming_ms =
+      task.bytes / rates.bytes_per_ms * (1 - cached + cached / c.cache_gain);
+  if (task.kind == layout) return streaming_ms * c.layout_passes / c.stream_share;
+  if (task.kind == depthwise) {
+    return std::max(streaming_ms, 2 * task.operations / rates.vector_operations_per_ms) /
+           c.depthwise_share * (task.is_backward ? c.backward_convolution_cost : 1);
+  }
+  return streaming_ms / (task.kind == reduction ? c.reduction_share : c.stream_share) *
+         (task.is_backward ? c.backward_passes : 1);
+}
+
+double product_cost(const Task& task, const Overheads& c) {
+  double cost = task.kind == Task::Kind::gemm
+                    ? c.gemm_cost
+                    : (task.kind == Task::Kind::pointwise ? c.pointwise_cost : c.convolution_cost) *
+                          (task.is_backward ? c.backward_convolution_cost : 1);
+  if (task.is_winograd) cost *= c.winograd_cost;
+  const bool dequantizes = task.gemm.has_quantised_weights() && element_bytes(task.gemm.dtype) >= 2;
+  return dequantizes ? cost * c.dequantize_cost : cost;
+}
+
+double instance_ms(const Task& task, const Program& program, const Overheads& c) {
+  using enum Task::Kind;
+  if (task.kind == attention) return task.model_ms * c.attention_cost;
+  if (task.kind == experts)
+    return task.model_ms * c.experts_cost *
+           (program.phase == Phase::prefill ? c.prefill_experts_cost : 1);
+  const Rates& rates = program.rates;
+  // glibc maps a tensor of over 32 MiB afresh each time.
+  const bool faults =
+      rates.is_cpu &&
+      task.new_bytes > std::max(task.kernels, task.kind == layout ? 2.0 : 1.0) * 0x1p25;
+  const double pages_ms = faults ? c.fresh_page_passes * task.new_bytes / rates.bytes_per_ms : 0;
+  if (task.is_modelled())
+    return task.model_ms * product_cost(task, c) + pages_ms +
+           (task.kernels - 1) * c.kernel_us * 1e-3;
+  return (memory_pass_ms(task, rates, c) + pages_ms + task.kernels * c.kernel_us * 1e-3) *
+         (task.operation < program.operation_count ? c.other_cost : 1);
+}
+
+double& part_of(StepTime& time, const Task& task, const Program& program) {
+  return task.kind == Task::Kind::attention         ? time.attention_ms
+         : task.kind == Task::Kind::experts         ? time.experts_ms
+         : task.is_modelled()                       ? time.gemm_ms
+         : task.operation < program.operation_count ? time.other_ms
+                                                    : time.optimizer_ms;
+}
+
+/// Of collectives between replicas, which overlap other work. The last has nothing to hide behind.
+double exposed_ms(const std::vector<Collectives>& all, double beside_ms, const Overheads& c) {
+  double total_ms = 0, last_ms = 0;
+  for (const Collectives& alike : all) {
+    last_ms = c.data_parallel_cost * alike.model_ms;
+    total_ms += alike.count * last_ms;
+  }
+  const double hidden_ms = std::min(total_ms - last_ms, c.overlap_share * beside_ms);
+  return total_ms - (1 - c.interference) * hidden_ms;
+}
+
+double host_wait_ms(const Program& program, const Overheads& c, double kernels, double device_ms) {
+  const bool is_graph =
+      program.software.kind == Software::Kind::serving && program.phase == Phase::decode;
+  const double dispatch_ms = is_graph ? 0 : kernels * c.dispatch_us * 1e-3;
+  const double sampling_us =
+      program.phase == Phase::whole ? 0 : c.step_us + c.sequence_us * program.sampled_sequences;
+  // The host runs ahead of a GPU, and the slower sets the pace. A CPU does both in turn.
+  const auto fourth = [](double value) { return value * value * value * value; };
+  return 1e-3 * sampling_us +
+         (program.rates.is_cpu
+              ? dispatch_ms
+              : std::max(0.0, std::sqrt(std::sqrt(fourth(device_ms) + fourth(dispatch_ms))) -
+                                  device_ms));
+}
+
+}  // namespace
+
+double task_ms(const Task& task, const Program& program, const Overheads& c) {
+  return task.count * instance_ms(task, program, c) * c.board_cost *
+         (program.rates.is_port ? c.port_cost : 1) *
+         (program.phase == Phase::prefill ? c.prefill_cost : 1);
+}
+
+PassCost pass_cost(const Program& program, const Overheads& c) {
+  const Rates& rates = program.rates;
+  PassCost pass;
+  StepTime& time = pass.time;
+  double kernels = 0, filled_ms = 0, traffic_ms = 0;
+  for (const Task& task : program.tasks) {
+    const double time_ms = task_ms(task, program, c);
+    part_of(time, task, program) += time_ms;
+    if (task.is_of_head) pass.head_ms += time_ms;
+    if (task.is_backward) pass.backward_ms += time_ms;
+    pass.energy_mj += time_ms * std::min((task.power_w - rates.idle_w) * c.power_gain,
+                                         rates.limit_w - rates.idle_w);
+    filled_ms += time_ms * task.fill;
+    traffic_ms += task.count * task.bytes / rates.bytes_per_ms;
+    kernels += task.count * task.kernels;
+  }
+  pass.energy_mj += (rates.tdp_w - rates.idle_w) *
+                    (c.traffic_share * traffic_ms + c.arithmetic_share * program.arithmetic_ms());
+  // Winograd's savings and a fitted software's gains must not add up to more than the peak.
+  time.gemm_ms +=
+      std::max(0.0, 1.0001 * program.least_ms - (time.compute_ms() - time.optimizer_ms));
+  pass.saturated_ms =
+      std::min(time.compute_ms(),
+               std::max({filled_ms, 1.0001 * program.least_ms, traffic_ms / c.stream_share}));
+  for (const Collectives& alike : program.blocking) {
+    const bool is_routing = alike.shape.kind == ops::collective::Kind::all_to_all;
+    time.communication_ms +=
+        alike.count * alike.model_ms * (is_routing ? c.all_to_all_cost : c.collective_cost);
+  }
+  time.communication_ms += exposed_ms(program.gathers, time.compute_ms() - time.optimizer_ms, c);
+  time.host_ms = host_wait_ms(program, c, kernels, time.total_ms());
+  return pass;
+}
+
+std::optional<double> mean_power_w(const Rates& rates, const Overheads& c, double energy_mj,
+                                   double busy_ms, double span_ms) {
+  if (rates.limit_w == 0) return std::nullopt;
+  // A GPU that waits for the host or its peers stays awake, and draws more than at rest.
+  const double waiting_mj =
+      0.25 * (rates.streaming_w - rates.idle_w) * std::max(0.0, span_ms - busy_ms);
+  return std::min(rates.limit_w, std::lerp(rates.idle_w, rates.tdp_w, c.awake_share) +
+                                     (energy_mj + waiting_mj) / span_ms);
+}
+
+Timeline timeline_of(const Program& program, const Overheads& c) {
+  const PassCost pass = pass_cost(program, c);
+  const StepTime& one = pass.time;
+  const double stages = program.stages;
+  const double passes = program.microbatches / stages;
+  StepTime time{passes * one.gemm_ms,  passes * one.attention_ms, passes * one.experts_ms,
+                passes * one.other_ms, one.optimizer_ms / stages, passes * one.communication_ms,
+                passes * one.host_ms};
+  if (stages > 1) {
+    // The slowest stage sets the pace, and all wait while the pipeline fills and drains.
+    const double through_ms = one.total_ms() - one.optimizer_ms;
+    const double layers_ms = through_ms - pass.head_ms;
+    const double slowest_ms =
+        std::max(layers_ms * program.largest_share, layers_ms * program.last_share + pass.head_ms);
+    time.idle_ms = program.microbatches * slowest_ms +
+                   (through_ms - slowest_ms) / program.virtual_stages - passes * through_ms;
+  }
+  std::int64_t replicas = 1;
+  for (const auto* all : {&program.gathers, &program.gradients}) {
+    for (const Collectives& alike : *all) replicas = std::max(replicas, alike.shape.gpus);
+  }
+  // The slowest of many grows ever more slowly with their number.
+  time.idle_ms += c.straggler_share * std::pow(std::log2(real(replicas)), 0.8) * time.total_ms();
+  time.communication_ms += exposed_ms(program.gradients, pass.backward_ms / stages, c);
+
+  // Jobs fill one another's gaps, until the SMs or the memory bandwidth are wholly used.
+  const double busy_ms = program.jobs * time.compute_ms();
+  const double done = busy_ms / one.compute_ms();
+  time.idle_ms += std::max(0.0, done * pass.saturated_ms - time.total_ms());
+  return {time, mean_power_w(program.rates, c, done * pass.energy_mj, busy_ms, time.total_ms()),
+          program.jobs * passes * program.arithmetic_ms() / time.total_ms()};
+}
+
+}  // namespace gemmcast

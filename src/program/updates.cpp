@@ -1,0 +1,73 @@
+#include "updates.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "placement.hpp"
+
+namespace gemmcast {
+namespace {
+
+/// Of one stage, the part that the same replicas hold.
+struct Held {
+  double bytes = 0, learnt = 0;
+};
+
+void add_collectives(Program& program, const workload::Workload& workload, const Job& job,
+                     std::int64_t copies, const Held& held) {
+  using enum ops::collective::Kind;
+  const ParallelLayout& layout = job.layout;
+  const std::int64_t stride = layout.gpus / (layout.pipeline * copies);
+  const auto once = [&](ops::collective::Kind kind, double bytes) {
+    // Larger buckets keep a long ring's latency down.
+    const double buckets = std::ceil(bytes / (25 * 0x1p20 * std::max(1.0, real(copies) / 16)));
+    if (bytes > 0) program.gradients.push_back({{kind, bytes / buckets, copies, stride}, buckets});
+  };
+  // A pipeline's stage keeps its weights and gradients whole from one microbatch to the next.
+  const auto each_time = [&](ops::collective::Kind kind, double bytes, double passes) {
+    if (layout.pipeline > 1) return once(kind, passes * bytes);
+    const double layers = std::max(1.0, real(workload.layers));
+    if (bytes > 0)
+      program.gathers.push_back({{kind, bytes / layers, copies, stride}, passes * layers});
+  };
+  const double gradients = held.learnt * gradient_bytes(workload, job);
+  if (layout.sharding == Sharding::none) return once(all_reduce, gradients);
+  layout.sharding == Sharding::optimizer ? once(reduce_scatter, gradients)
+                                         : each_time(reduce_scatter, gradients, 1);
+  layout.sharding == Sharding::full
+      ? each_time(all_gather, held.bytes, 2)
+      : once(all_gather, held.learnt * element_bytes(activation_dtype(job)));
+}
+
+}  // namespace
+
+void add_updates(Program& program, const workload::Workload& workload, const Job& job) {
+  const double stages = real(job.layout.pipeline);
+  std::map<std::int64_t, Held> by_copies;
+  for (const workload::Operation& operation : workload.operations) {
+    Held& held = by_copies[copies_of(operation, job)];
+    const double count = real(operation.count) / stages;
+    held.bytes += count * held_parameters(operation, job) * stored_bytes(operation, job);
+    held.learnt += count * learnt_parameters(operation, job);
+  }
+  const Sharding sharding = job.layout.sharding;
+  double updated = 0, summed = 0;
+  for (const auto& [copies, held] : by_copies) {
+    if (copies > 1) add_collectives(program, workload, job, copies, held);
+    updated += held.learnt / (sharding == Sharding::none ? 1 : real(copies));
+    summed += held.learnt / (sharding >= Sharding::gradients ? real(copies) : 1);
+  }
+  const auto pass = [&](std::size_t operation, double bytes, double kernels) {
+    program.tasks.push_back({.kind = Task::Kind::stream,
+                             .operation = operation,
+                             .kernels = kernels,
+                             .bytes = stages * bytes,
+                             .working_bytes = stages * bytes});
+  };
+  // Each microbatch adds its gradients to the sum.
+  if (program.microbatches > 1) pass(0, 2 * summed * gradient_bytes(workload, job), 0);
+  if (const Optimizer optimizer = optimizer_of(workload, job); optimizer != Optimizer::none)
+    pass(program.operation_count, updated * 4 * (optimizer == Optimizer::adam ? 7 : 5), 4);
+}
+
+}  // namespace gemmcast

@@ -1,0 +1,134 @@
+#include "measured_run.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "network/network.hpp"
+#include "serving/serving.hpp"
+#include "training/training.hpp"
+
+namespace gemmcast {
+namespace {
+
+using Quantity = RunFigure::Quantity;
+
+/// Over the prediction: how long it took, or else how much there was.
+double slowness(const RunFigure& figure, double measured, double predicted) {
+  return figure.quantity == Quantity::rate ? predicted / measured : measured / predicted;
+}
+
+std::string_view likely_cause(const RunFigure& figure, double ratio) {
+  if (figure.quantity == Quantity::memory && ratio > 100) return "it may be in MiB or bytes";
+  if (figure.quantity == Quantity::power && ratio > 1) return "it may be of several GPUs";
+  if (figure.quantity == Quantity::time && ratio < 0.03) return "it may be in seconds";
+  if (figure.quantity == Quantity::time && ratio > 30) return "it may be in microseconds";
+  return "check its unit, the device and the settings";
+}
+
+bool is_possible(const MeasuredRun& run, const RunFigure& figure, double measured, double ratio,
+                 double step_ms) {
+  const Device& device = *run.standing.device;
+  if (figure.quantity == Quantity::memory)
+    return measured <= 1.1 * device.memory_gb && ratio > 0.01;
+  if (figure.quantity == Quantity::power) return ratio > 0.1 && ratio < 5;
+  // No software is a hundredfold off, unless the unit is.
+  return ratio > 0.01 && ratio < 200 &&
+         (!figure.is_of_step || kMostOverPeak * ratio * step_ms >= run.standing.least_ms);
+}
+
+}  // namespace
+
+RunFigures network_figures() {
+  static constexpr auto kFigures =
+      std::to_array<RunFigure>({{"runtime_ms", Quantity::time, true},
+                                {"samples_per_s", Quantity::rate, true},
+                                {"power_w", Quantity::power}});
+  return kFigures;
+}
+
+RunFigures serving_figures() {
+  static constexpr auto kFigures =
+      std::to_array<RunFigure>({{"tpot_ms", Quantity::time, true},
+                                {"ttft_ms", Quantity::time},
+                                {"output_tokens_per_s", Quantity::rate},
+                                {"gpu_power_w", Quantity::power}});
+  return kFigures;
+}
+
+RunFigures training_figures() {
+  static constexpr auto kFigures = std::to_array<RunFigure>({{"tokens_per_s", Quantity::rate, true},
+                                                             {"peak_memory_gib", Quantity::memory},
+                                                             {"gpu_power_w", Quantity::power}});
+  return kFigures;
+}
+
+std::optional<double> MeasuredRun::step_log_error(const Predicted& predicted) const {
+  for (std::size_t at = 0; at < figures.size(); ++at) {
+    if (figures[at].is_of_step && measured.at(at))
+      return std::log(slowness(figures[at], *measured.at(at), predicted.values.at(at).value()));
+  }
+  return std::nullopt;
+}
+
+MeasuredRun measured_run(Costs& costs, const workload::Workload& workload, const NetworkJob& job) {
+  const auto step = std::make_shared<const NetworkStep>(costs, workload, job);
+  return {network_figures(), {}, step->standing(), [step](const Overheads& overheads) {
+            const NetworkPrediction p = step->predict(overheads);
+            return MeasuredRun::Predicted{{p.step.total_ms(), p.samples_per_s, p.power_w},
+                                          p.step.total_ms()};
+          }};
+}
+
+MeasuredRun measured_run(Costs& costs, const workload::Workload& workload, const Serving& serving) {
+  const auto schedule = std::make_shared<const Schedule>(schedule_of(costs, workload, serving));
+  return {serving_figures(), {}, schedule->standing(), [schedule](const Overheads& overheads) {
+            const ServingPrediction p = schedule->predict(overheads);
+            return MeasuredRun::Predicted{
+                {p.tpot_ms, p.ttft_ms, p.output_tokens_per_s, p.gpu_power_w}, p.tpot_ms};
+          }};
+}
+
+MeasuredRun measured_run(Costs& costs, const workload::Workload& workload,
+                         const Training& training) {
+  const auto step = std::make_shared<const TrainingStep>(costs, workload, training);
+  return {training_figures(), {}, step->standing(), [step](const Overheads& overheads) {
+            const TrainingPrediction p = step->predict(overheads);
+            return MeasuredRun::Predicted{
+                {p.tokens_per_s, p.memory.total_bytes() * 0x1p-30, p.gpu_power_w},
+                p.step.total_ms()};
+          }};
+}
+
+std::optional<double> measured_concurrency(const Serving& serving,
+                                           const MeasuredRun::Values& measured) {
+  const auto& [tpot_ms, ttft_ms, tokens_per_s, power_w] = measured;
+  if (serving.concurrency || !serving.rate_per_s || !tpot_ms) return serving.concurrency;
+  const double requests_per_s =
+      tokens_per_s ? *tokens_per_s / serving.output_tokens : *serving.rate_per_s;
+  return std::min(engines::kMostBatch,
+                  std::min(requests_per_s, *serving.rate_per_s) * 1e-3 *
+                      (ttft_ms.value_or(*tpot_ms) + *tpot_ms * (serving.output_tokens - 1)));
+}
+
+bool screen(MeasuredRun& run, Findings& findings) {
+  const MeasuredRun::Predicted usual = run.predict(starting_overheads(run.standing.software.kind));
+  for (std::size_t at = 0; at < run.figures.size(); ++at) {
+    const RunFigure& figure = run.figures[at];
+    std::optional<double>& measured = run.measured.at(at);
+    if (!usual.values.at(at)) measured.reset();
+    if (!measured) continue;
+    const double ratio = slowness(figure, *measured, usual.values.at(at).value());
+    if (is_possible(run, figure, *measured, ratio, usual.step_ms)) continue;
+    // A step's time that cannot be right casts doubt on the whole row.
+    findings.note(
+        fmt::format("with an impossible {} ({}); {} left out", figure.column,
+                    likely_cause(figure, ratio), figure.is_of_step ? "the row is" : "that is"),
+        run.location);
+    if (figure.is_of_step) return false;
+    measured.reset();
+  }
+  return run.measured != MeasuredRun::Values{};
+}
+
+}  // namespace gemmcast

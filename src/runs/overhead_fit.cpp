@@ -1,0 +1,218 @@
+#include "overhead_fit.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "forest/random.hpp"
+#include "learn/error_ranges.hpp"
+#include "learn/offset_fit.hpp"
+
+namespace gemmcast {
+namespace {
+
+constexpr std::size_t kRunFolds = 5;
+
+/// How far each kind of overhead may move in a scope, against its own spread. By ConstantKind: the
+/// host's time, a kernel's, one software's own, power, a scaling law, and a lab's habit.
+using Freedom = std::array<double, 6>;
+
+// What one framework keeps in memory or overlaps says nothing of another, so a typical one has
+// ZeRO's counts and the collectives' own times.
+constexpr Freedom kOfKind{1.5, 1.5, 0, 1, 1, 0};
+constexpr Freedom kOfSoftware{0.7, 0.35, 1, 0.5, 0.5, 0};
+constexpr Freedom kOfLab{0.1, 0.07, 0, 0.3, 0.05, 0.1};
+// A user's few runs must do the work of all those scopes. Most of it is put down to the user, and
+// so carries over to their other software and devices.
+constexpr std::array<Freedom, 3> kOfUser{
+    {{2, 1, 1, 1, 0.5, 4}, {0.7, 0.4, 0.5, 0.4, 0.2, 0.5}, {0.5, 0.3, 0.1, 0.4, 0.1, 0.7}}};
+
+learn::Prior prior_of(std::string scope, const MeasuredRun& like, const Freedom& freedom,
+                      bool is_of_a_lab) {
+  learn::Prior prior{std::move(scope), {}, is_of_a_lab};
+  for (std::size_t at = 0; const learn::Constant& info : overhead_list(like.standing.software.kind))
+    prior.spreads.at(at++) = info.log_spread * freedom.at(static_cast<std::size_t>(info.kind)) *
+                             (is_of_a_lab ? like.lab_spread : 1);
+  return prior;
+}
+
+std::array<std::string, 3> scopes_of(const MeasuredRun& run) {
+  return scopes_of(run.standing.software, *run.standing.device);
+}
+
+/// A rate that follows from the run's times would only count them twice.
+bool is_fitted(const MeasuredRun& run, std::size_t figure) {
+  bool has_times = false, lacks_a_time = false;
+  for (std::size_t at = 0; at < run.figures.size(); ++at) {
+    if (run.figures[at].quantity == RunFigure::Quantity::time)
+      (run.measured.at(at) ? has_times : lacks_a_time) = true;
+  }
+  return run.measured.at(figure) &&
+         (run.figures[figure].quantity != RunFigure::Quantity::rate || !has_times || lacks_a_time);
+}
+
+/// Of runs that share their lab, software and device.
+learn::Series series_of(const JobModel& base, Runs runs, std::size_t lab_runs) {
+  // A lab's errors are alike from run to run, so more runs than this add nothing.
+  constexpr std::size_t kMostRuns = 160;
+  const double stood_for = std::max(1.0, real(std::ssize(runs)) / kMostRuns);
+  forest::Random(0, runs.size()).shuffle(runs);
+  runs.resize(std::min(runs.size(), kMostRuns));
+  const Standing& like = runs.front()->standing;
+  learn::Series series{
+      .constants = overhead_list(like.software.kind),
+      .weight = std::min(stood_for, stood_for * kMostRuns / static_cast<double>(lab_runs))};
+  // A user who is far from the base is not thereby noisy.
+  if (base.starts_from_built_in) series.most_noise = 0.2;
+  // For each run, its figures and their places among the errors.
+  std::vector<std::vector<std::pair<std::size_t, std::size_t>>> places(runs.size());
+  for (std::size_t figure = 0, next = 0; figure < runs.front()->figures.size(); ++figure) {
+    series.figures.emplace_back();
+    for (std::size_t at = 0; at < runs.size(); ++at) {
+      if (!is_fitted(*runs[at], figure)) continue;
+      places[at].emplace_back(figure, next++);
+      ++series.figures.back().count;
+    }
+  }
+  series.write_errors = [runs, places, start = overheads_of(base, like.software, *like.device)](
+                            const learn::ConstantOffsets& shift, std::span<double> errors) {
+    const Overheads overheads = shifted(start, shift);
+    for (std::size_t at = 0; at < runs.size(); ++at) {
+      const MeasuredRun::Values predicted = runs[at]->predict(overheads).values;
+      for (const auto& [figure, place] : places[at])
+        errors[place] =
+            std::log(runs[at]->measured.at(figure).value() / predicted.at(figure).value());
+    }
+  };
+  return series;
+}
+
+/// Replaces the model's offsets. A lab's own are fitted, and then left behind.
+void fit_overheads(JobModel& model, const Runs& runs, int threads) {
+  constexpr int kMostSteps = 30;
+  const bool is_of_user = model.starts_from_built_in;
+  std::map<std::pair<std::string, std::uint32_t>, Runs> groups;
+  std::map<Software, std::set<std::uint32_t>> labs;
+  std::map<std::uint32_t, std::size_t> lab_runs;
+  for (const MeasuredRun* run : runs) {
+    groups[{scopes_of(*run).back(), run->lab}].push_back(run);
+    labs[run->standing.software].insert(run->lab);
+    ++lab_runs[run->lab];
+  }
+  model.offsets.clear();
+  std::vector<learn::Series> all;
+  std::map<std::string, Software::Kind> kept;
+  for (const auto& [key, alike] : groups) {
+    const MeasuredRun& like = *alike.front();
+    const Software& software = like.standing.software;
+    const std::array scopes = scopes_of(like);
+    std::vector<learn::Prior>& priors =
+        all.emplace_back(series_of(model, alike, lab_runs[like.lab])).priors;
+    for (std::size_t at = 0; is_of_user && at < scopes.size(); ++at)
+      priors.push_back(prior_of(scopes.at(at), like, kOfUser.at(at), at == 0));
+    if (!is_of_user) priors.push_back(prior_of(scopes[0], like, kOfKind, false));
+    if (!is_of_user && !software.name.empty())
+      priors.push_back(prior_of(scopes[1], like, kOfSoftware, false));
+    for (const learn::Prior& prior : priors) kept[prior.scope] = software.kind;
+    // Where one lab alone has run some software, its habits cannot be told from that software's.
+    if (labs[software].size() > 1 || (!is_of_user && software.name.empty()))
+      priors.push_back(prior_of(fmt::format("{} lab {}", scopes[0], like.lab), like, kOfLab, true));
+  }
+  for (const auto& [scope, offsets] : learn::fit_offsets(std::move(all), kMostSteps, threads)) {
+    if (!kept.contains(scope)) continue;
+    for (std::size_t at = 0; const learn::Constant& info : overhead_list(kept[scope])) {
+      if (const double offset = offsets.at(at++); offset != 0)
+        model.offsets[scope][std::string(info.name)] = offset;
+    }
+  }
+}
+
+/// Hears each run's error and step time, under overheads that were fitted without its fold.
+void hold_out(JobModel trial, const Runs& runs, std::size_t folds, int threads, const auto& fold_of,
+              const auto& take) {
+  for (std::size_t fold = 0; fold < folds; ++fold) {
+    Runs kept, tested;
+    for (std::size_t at = 0; at < runs.size(); ++at)
+      (fold_of(at) == fold ? tested : kept).push_back(runs[at]);
+    if (tested.empty()) continue;
+    fit_overheads(trial, kept, threads);
+    for (const MeasuredRun* run : tested) {
+      const Standing& standing = run->standing;
+      const auto predicted = run->predict(overheads_of(trial, standing.software, *standing.device));
+      if (const auto error = run->step_log_error(predicted)) take(*run, *error, predicted.step_ms);
+    }
+  }
+}
+
+}  // namespace
+
+void calibrate_jobs(JobModel& model, const Runs& runs, int threads) {
+  const JobModel base{.stated = model.stated};
+  model.coverage.clear();
+  model.error_ranges.clear();
+  model.is_stale = false;
+  fit_overheads(model, runs, threads);
+  for (const MeasuredRun* run : runs) {
+    const Position& position = run->standing.position;
+    model.coverage.try_emplace(scopes_of(*run).back(), Envelope::around(position))
+        .first->second.include(position);
+  }
+  if (runs.size() < learn::kLeastErrors) return;
+  std::map<std::string, std::vector<double>> errors;
+  hold_out(
+      base, runs, kRunFolds, threads,
+      [](std::size_t at) { return forest::Random(0, at).below(kRunFolds); },
+      [&](const MeasuredRun& run, double error, double /*step_ms*/) {
+        errors[scopes_of(run).back()].push_back(error);
+      });
+  for (auto& [scope, own] : errors) {
+    if (const auto range = learn::range_of_errors(own)) model.error_ranges[scope] = *range;
+  }
+}
+
+JobModel train_jobs(const Runs& runs, int threads, bool tries_labs) {
+  JobModel model{.starts_from_built_in = false};
+  std::map<Software::Kind, Runs> by_kind;
+  for (const MeasuredRun* run : runs) by_kind[run->standing.software.kind].push_back(run);
+  learn::LabErrors errors;
+  for (const auto& [kind, alike] : by_kind) {
+    JobModel part{.starts_from_built_in = false};
+    fit_overheads(part, alike, threads);
+    model.offsets.merge(part.offsets);
+    std::map<std::uint32_t, std::size_t> places;
+    for (const MeasuredRun* run : alike) places.try_emplace(run->lab, places.size());
+    hold_out(
+        part, alike, tries_labs ? places.size() : 0, threads,
+        [&, &own = alike](std::size_t at) { return places.at(own[at]->lab); },
+        [&](const MeasuredRun& run, double error, double step_ms) {
+          const Standing& standing = run.standing;
+          errors.add(standing.pool(), run.lab, standing.least_ms / step_ms, standing.kinship(),
+                     error);
+        });
+  }
+  // So few labs have run whole jobs that the next may well be less like them than the median one.
+  errors.store_in(model.error_ranges, 0.75);
+  return model;
+}
+
+std::vector<RunOutcome> outcomes_of(const JobModel& model, const Runs& runs) {
+  std::vector<RunOutcome> outcomes;
+  for (const MeasuredRun* run : runs) {
+    const Calibration calibration(model, run->standing);
+    const MeasuredRun::Predicted predicted = run->predict(calibration.overheads());
+    for (std::size_t at = 0; at < run->figures.size(); ++at) {
+      if (!run->measured.at(at) || !predicted.values.at(at)) continue;
+      Trial trial{run->standing.device->name, run->measured.at(at).value(),
+                  predicted.values.at(at).value()};
+      if (run->figures[at].is_of_step) {
+        trial.is_covered =
+            calibration.interval_ms(run->standing, predicted.step_ms)
+                .contains(predicted.step_ms * std::exp(run->step_log_error(predicted).value()));
+      }
+      outcomes.push_back({run, run->figures[at].column, trial});
+    }
+  }
+  return outcomes;
+}
+
+}  // namespace gemmcast

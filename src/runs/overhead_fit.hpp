@@ -1,0 +1,27 @@
+#pragma once
+
+#include "learn/scoring.hpp"
+#include "measured_run.hpp"
+
+namespace gemmcast {
+
+/// A selection of runs that are held elsewhere.
+using Runs = std::vector<const MeasuredRun*>;
+
+/// Fits one user's overheads to their runs, in place of any that the model has fitted before.
+void calibrate_jobs(JobModel& model, const Runs& runs, int threads);
+
+/// A typical lab's overheads, from the starting ones. With `tries_labs`, whole labs are also left
+/// out, for the ranges of error.
+JobModel train_jobs(const Runs& runs, int threads, bool tries_labs = true);
+
+/// One measured figure beside its prediction.
+struct RunOutcome {
+  const MeasuredRun* run = nullptr;
+  std::string_view column{};
+  Trial trial{};
+};
+
+std::vector<RunOutcome> outcomes_of(const JobModel& model, const Runs& runs);
+
+}  // namespace gemmcast

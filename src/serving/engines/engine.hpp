@@ -1,0 +1,114 @@
+#pragma once
+
+// A serving engine's rules. Each engine is one file here, and one line in start.cpp.
+
+#include <fmt/format.h>
+
+#include "data/device_facts.hpp"
+#include "footprint.hpp"
+
+namespace gemmcast::engines {
+
+using Version = std::array<int, 3>;
+
+/// Of one attention group, in one step.
+struct Limits {
+  std::int64_t max_batch = 1, chunk_tokens = 1;
+  /// Decoding sequences' tokens count against the chunk too.
+  bool does_chunk_hold_batch = true;
+};
+
+/// A replica as an engine is asked to start it.
+struct Replica {
+  const workload::Workload& workload;
+  const Serving& serving;
+  const Footprint& footprint;
+  Version version{};
+  Limits limits{};
+  double memory_fraction = 1;
+
+  [[nodiscard]] const Device& device() const { return serving.device(); }
+};
+
+/// What becomes of one GPU's memory, beside the weights.
+struct Budget {
+  double activations_bytes = 0, reserve_bytes = 0;
+  /// Below 0 where the rest overflows the fraction.
+  double cache_bytes = 0;
+  /// Why the start fails, whatever the length; else empty.
+  std::string failure{};
+};
+
+/// The words of a shell command. No user's text goes into them.
+class Command {
+ public:
+  explicit Command(std::string start) : m_text(std::move(start)) {}
+
+  Command& add(std::string_view flag) { return add_if(true, flag); }
+  Command& add(std::string_view flag, const auto& value) {
+    return add(fmt::format("{} {}", flag, value));
+  }
+  Command& add_if(bool holds, std::string_view words) {
+    if (holds) (m_text += ' ') += words;
+    return *this;
+  }
+  Command& add_above_one(std::string_view flag, std::int64_t ways) {
+    return ways > 1 ? add(flag, ways) : *this;
+  }
+  [[nodiscard]] const std::string& text() const { return m_text; }
+
+ private:
+  std::string m_text;
+};
+
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  /// As its makers write it. Empty for the stand-in.
+  [[nodiscard]] virtual std::string_view title() const = 0;
+  /// The newest whose rules and flags were checked, and how.
+  [[nodiscard]] virtual Version checked_version() const = 0;
+  [[nodiscard]] virtual std::string_view check() const = 0;
+  [[nodiscard]] virtual bool supports(Maker maker) const = 0;
+  /// Of its makers' boards.
+  [[nodiscard]] virtual bool runs_on(const Device& device, Version version) const = 0;
+  /// What the model needs, and the engine has not got on this board; else empty.
+  [[nodiscard]] virtual std::string_view lack(const Replica& /*replica*/) const { return ""; }
+  /// Why no command of this engine gives the plan's layout; else empty.
+  [[nodiscard]] virtual std::string refusal(const Replica& replica) const = 0;
+
+  [[nodiscard]] virtual Limits usual_limits(const Replica& replica) const = 0;
+  /// The most of its own flag that still leaves a margin.
+  [[nodiscard]] virtual double safe_fraction(const Replica& replica) const = 0;
+  [[nodiscard]] virtual Budget budget(const Replica& replica) const = 0;
+  /// Otherwise it starts with any cache, and shortens its longest request to that.
+  [[nodiscard]] virtual bool needs_a_full_request() const = 0;
+
+  /// `max_length` is empty where the engine is to take the checkpoint's own. Each of the `nodes`
+  /// gets as many of the GPUs.
+  [[nodiscard]] virtual Launch launch(const Replica& replica,
+                                      std::optional<std::int64_t> max_length,
+                                      std::int64_t nodes) const = 0;
+};
+
+const Engine& vllm();
+const Engine& sglang();
+const Engine& trtllm();
+/// For a device on which none of them runs.
+const Engine& no_engine();
+
+/// Down to two decimals, as it is printed.
+inline double printed_fraction(double fraction) { return std::floor(100 * fraction + 1e-9) / 100; }
+
+/// Whether loading the checkpoint with an engine's `--quantization fp8` gives the plan's weights.
+inline bool converts_to_fp8(const workload::Workload& workload) {
+  return workload.checkpoint.converted_to == Weights::fp8 && !workload.checkpoint.is_quantised;
+}
+
+/// What is to be said where no flag gives the plan's weights, cache type or speculation.
+void note_checkpoint(const Replica& replica, Launch& launch);
+void note_cache_type(const Replica& replica, Launch& launch);
+void note_ngram_drafts(Launch& launch);
+
+}  // namespace gemmcast::engines

@@ -1,0 +1,81 @@
+#include "training.hpp"
+
+#include <fmt/format.h>
+
+#include "gemmcast/error.hpp"
+#include "program/placement.hpp"
+#include "program/timeline.hpp"
+
+namespace gemmcast {
+
+TrainingStep::TrainingStep(Costs& costs, const workload::Workload& workload, Training training)
+    : m_training(std::move(training)) {
+  Training& t = m_training;
+  t.mode = Mode::train;
+  if (t.layout.pipeline == 1) t.layout.virtual_stages = 1;
+  if (!workload.sequence)
+    throw InputError(workload.name + " takes no tokens: use gemmcast network --mode train");
+  check_sizes({{"sequence", real(t.sequence)},
+               {"micro_batch", real(t.micro_batch)},
+               {"global_batch", real(t.global_batch)},
+               {"lora_rank", real(t.lora_rank.value_or(1))}});
+  check_job(workload, t);
+  const std::int64_t at_once = t.layout.replicas() * t.micro_batch;
+  if (t.global_batch % at_once != 0) {
+    throw InputError(
+        fmt::format("a global batch of {} does not divide among {} replicas in micro-batches of {}",
+                    t.global_batch, t.layout.replicas(), t.micro_batch));
+  }
+  if (t.layout.context > t.sequence)
+    throw InputError("context cannot be more than the sequence's tokens");
+  m_program =
+      costs.program_of(workload, t,
+                       {.sequences = {{real(t.micro_batch), real(t.sequence), real(t.sequence)}},
+                        .microbatches = real(t.global_batch / at_once)});
+}
+
+TrainingPrediction TrainingStep::predict(const Overheads& overheads) const {
+  constexpr double kMemoryError = 0.1;
+  const Training& t = m_training;
+  const Timeline timeline = timeline_of(m_program, overheads);
+  TrainingPrediction prediction{
+      .step = timeline.time,
+      .tokens_per_s = 1e3 * real(t.global_batch) * real(t.sequence) / timeline.time.total_ms(),
+      .mfu = timeline.peak_share,
+      .gpu_power_w = timeline.power_w,
+      .memory = memory_under(overheads, m_program, t),
+      .basis = m_program.basis};
+  if (timeline.power_w)
+    prediction.joules_per_token = *timeline.power_w * real(t.layout.gpus) / prediction.tokens_per_s;
+  const double fullness = prediction.memory.total_bytes() / t.device().usable_bytes();
+  prediction.fits = fullness <= 1;
+  prediction.is_close = std::abs(fullness - 1) < kMemoryError;
+  return prediction;
+}
+
+TrainingPrediction predict_training(Costs& costs, const workload::Workload& workload,
+                                    const Training& training) {
+  const TrainingStep step(costs, workload, training);
+  const Standing standing = step.standing();
+  const Calibration& calibration = costs.calibration(standing);
+  TrainingPrediction prediction = step.predict(calibration.overheads());
+  prediction.step_interval_ms = calibration.interval_ms(standing, prediction.step.total_ms());
+  return prediction;
+}
+
+Training as_given(Training like, const TrainingGoal& goal) {
+  like.layout = goal.layout.as_given();
+  check_layout(like.layout);
+  like.micro_batch = goal.micro_batch.value_or(1);
+  like.recompute = goal.recompute.value_or(Recompute::none);
+  like.global_batch =
+      goal.global_batch.value_or(whole(real(like.layout.replicas()) * real(like.micro_batch)));
+  return like;
+}
+
+std::optional<double> TrainingOption::days() const {
+  return training.tokens ? std::optional(*training.tokens / prediction.tokens_per_s / 86400)
+                         : std::nullopt;
+}
+
+}  // namespace gemmcast
