@@ -12,6 +12,7 @@ namespace gemmcast::learn {
 enum class ConstantKind : std::uint8_t {
   timing_method,
   kernel,
+  /// Of a device's memory or link. Among a job's overheads, what is one software's own.
   memory,
   power,
   scaling_law,

@@ -30,7 +30,7 @@ const auto& overhead_infos() {
     {{"prefill_cost", &O::prefill_cost, kernel, 0.15}, kServing},
     {{"gemm_cost", &O::gemm_cost, kernel, 0.08}, kNetworks | kPlans},
     {{"dequantize_cost", &O::dequantize_cost, kernel, 0.2}, kNetworks},
-    {{"attention_cost", &O::attention_cost, kernel, 0.2}, kNetworks | kPlans},
+    {{"attention_cost", &O::attention_cost, memory, 0.2}, kNetworks | kPlans},
     {{"experts_cost", &O::experts_cost, kernel, 0.2}, kPlans},
     {{"prefill_experts_cost", &O::prefill_experts_cost, kernel, 0.2}, kServing},
     {{"convolution_cost", &O::convolution_cost, kernel, 0.15}, kNetworks},

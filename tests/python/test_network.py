@@ -112,7 +112,6 @@ def test_imported_results_stand_beside_expected_ones(gemmcast, ask):
         ("network resnet50 --device t4 --gpus 2 --parallel tensor", "data or pipeline"),
         ("network resnet50 --device t4 --gpus 2 --link string", "unknown link"),
         ("network alexnet --device t4 --image-size 8", "too small"),
-        ("network gpt2 --device t4 --mode train --weight-bits 4", "for inference"),
         ("compare gpt2 --device t4 --price t4", "DEVICE=USD"),
     ],
 )

@@ -23,7 +23,8 @@ HOPPER = "cutlass3x_sm90_tensorop_s64x128x16gemm_f16_f16_f32_f16_f16_128x128x64_
         (f"{SQUARE} h100-sxm --gpus 8 --heads 32", "--gpus, --heads have no effect"),
         (f"{SQUARE} h100-sxm --threads 4", "--threads has no effect"),
         ("compare 4096x4096x4096 --device h100-sxm --mode train --seq 99", "--mode, --seq"),
-        ("compare gpt2 --device h100-sxm --engine vllm --kv-dtype fp8", "--engine, --kv-dtype"),
+        ("compare resnet50 --device h100-sxm --engine vllm --kv-dtype fp8", "--engine, --kv-dtype"),
+        ("network gpt2 --device t4 --mode train --weight-bits 4", "no effect in training"),
     ],
 )
 def test_nonsense_is_named(gemmcast, line, warning):

@@ -59,7 +59,9 @@ def test_a_command_runs_twice_and_with_more_rows(gemmcast, tmp_path, command):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_command_leaves_no_draft(build, tmp_path, stop):
     line = [build / "gemmcast", "import", "-", "--device", "l40s", "-o", "out.csv"]
-    with subprocess.Popen(line, cwd=tmp_path, stdin=subprocess.PIPE, text=True) as process:
+    # A shell's background job starts with SIGINT ignored.
+    heed = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(line, cwd=tmp_path, stdin=subprocess.PIPE, text=True, **heed) as process:
         # More than it reads ahead, and the pipe stays open, so it waits with its draft begun.
         process.stdin.write(ROWS + "64,64,64,0.01\n" * 400_000)
         process.stdin.flush()

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <set>
 
 #include "figures.hpp"
 #include "forest/parallel.hpp"
@@ -41,8 +42,9 @@ struct LabTally {
 };
 
 /// Of the intervals, only those between labs, which are all that these rows use.
-Model train_without(const std::string& lab, const Rows& sample) {
-  const Rows rows = where(sample, [&](const Measurement& row) { return row.source != lab; });
+Model train_without(const std::set<std::string>& labs, const Rows& sample) {
+  const Rows rows =
+      where(sample, [&](const Measurement& row) { return !labs.contains(row.source); });
   const TrainOptions options{.calibrate_intervals = false};
   Model model = train(rows, options).model;
   learn::try_new_labs(all_of(learn::screen_by_lab(rows, learn::number_labs(rows)).rows), options,
@@ -67,7 +69,7 @@ void add_calibrated(LabTally& tally, const Model& base, Rows rows, std::uint64_t
 }
 
 void leave_out(LabResult& lab, const Rows& sample) {
-  const Model model = train_without(lab.name, sample);
+  const Model model = train_without({lab.name}, sample);
   lab.unseen.add(model, lab.rows);
   add_calibrated(lab.calibrated, model, lab.rows, 0);
   std::map<std::string, Rows> by_device;
@@ -81,6 +83,24 @@ LabTally mean_over(const std::vector<LabResult>& labs, LabTally LabResult::*part
     if ((lab.*part).count > 0) all.add_mean(lab.*part);
   }
   return all;
+}
+
+/// Short enough for CI: a third of the labs are left out at once, from a tenth of the rows.
+std::string test_fixed_sample(const Rows& sample, const std::vector<LabResult>& labs) {
+  std::set<std::string> left_out;
+  for (std::size_t at = 0; at < labs.size(); at += 3) left_out.insert(labs[at].name);
+  Rows few = sample;
+  forest::Random(0).shuffle(few);
+  few.resize(few.size() / 10);
+  const Model model = train_without(left_out, few);
+  LabTally all;
+  for (const LabResult& lab : labs) {
+    if (!left_out.contains(lab.name)) continue;
+    LabTally own;
+    own.add(model, lab.rows);
+    all.add_mean(own);
+  }
+  return all.line(fmt::format("{} labs left out together, from a tenth of the rows", all.count));
 }
 
 /// What answering for a typical lab costs on the rows of the largest.
@@ -118,9 +138,9 @@ std::string test_labs(Bench& bench) {
   std::string text =
       "| Test | Rows | Mean error | In 90% interval | Interval's top over its bottom |\n"
       "|---|--:|--:|--:|--:|\n";
+  const Rows all = all_gemms(bench);
+  const Rows sample = sample_for_training(all);
   if (!bench.is_quick()) {
-    const Rows all = all_gemms(bench);
-    const Rows sample = sample_for_training(all);
     forest::parallel_for(labs.size(), forest::available_threads(),
                          [&](std::size_t index) { leave_out(labs[index], sample); });
     text += mean_over(labs, &LabResult::unseen)
@@ -132,7 +152,8 @@ std::string test_labs(Bench& bench) {
     text += mean_over(labs, &LabResult::one_device).line("… on 32 for each device that has 64");
     text += test_beside_other_labs(all);
   }
-  return text + seen.line("For comparison, the built-in model, which has seen these labs");
+  return text + test_fixed_sample(sample, labs) +
+         seen.line("For comparison, the built-in model, which has seen these labs");
 }
 
 }  // namespace gemmcast::accuracy

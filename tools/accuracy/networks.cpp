@@ -193,8 +193,7 @@ PublicRuns network_runs(const Bench& bench) {
 
 std::string test_networks(Bench& bench) {
   const PublicRuns runs = network_runs(bench);
-  const HeldOut by_device = held_out_by(
-      runs, [](const Cells& row) { return row.at("device"); }, bench.is_quick() ? 2 : SIZE_MAX);
+  const HeldOut by_device = held_out_by(runs, [](const Cells& row) { return row.at("device"); });
   const auto is_compiled = [](const Cells& row) {
     return !note_of(row, "compiler").empty() && note_of(row, "compiler") != "none";
   };

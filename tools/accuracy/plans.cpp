@@ -20,9 +20,9 @@ struct Answer {
 using Answers = std::vector<Answer>;
 
 /// Each of the groups is answered by overheads that were fitted without it.
-Answers answers_by(const PublicRuns& runs, const std::string& column, std::size_t most_folds) {
+Answers answers_by(const PublicRuns& runs, const std::string& column, Folds folds) {
   const auto models = held_out_by(
-      runs, [&](const Cells& row) { return row.at(column); }, most_folds);
+      runs, [&](const Cells& row) { return row.at(column); }, folds);
   Answers answers;
   for (std::size_t at = 0; at < runs.size(); ++at) {
     const MeasuredRun& run = runs[at].tested;
@@ -148,14 +148,13 @@ std::string test_serving(Bench& bench) {
   std::string text =
       "| Test | Settings | TPOT, mean | TPOT, median | TPOT in its 90% interval | TTFT, median | "
       "Throughput, median | Power, mean |\n|---|--:|--:|--:|--:|--:|--:|--:|\n";
-  for (const auto& [test, column, folds] :
-       {std::tuple<std::string, std::string, std::size_t>{"Serving, models held out", "config", 5},
-        {"Serving, each GPU left out", "device", 99},
-        {"Serving, each lab left out", "source", 99}}) {
+  const auto add = [&](const std::string& test, const std::string& column, Folds folds) {
     const Answers answers = answers_by(runs, column, folds);
     text += plan_line(test, answers, columns) + lines_by_source(answers, columns);
-    if (bench.is_quick()) break;
-  }
+  };
+  add("Serving, models held out", "config", {.of_overheads = 5});
+  if (!bench.is_quick()) add("Serving, each GPU left out", "device", {});
+  add("Serving, each lab left out", "source", {.of_intervals = SIZE_MAX});
   return text;
 }
 
@@ -167,8 +166,9 @@ std::string test_training(Bench& bench) {
       "| Test | Settings | Tokens/s, mean | Tokens/s, median | In its 90% interval | Memory, "
       "median |\n|---|--:|--:|--:|--:|--:|\n";
   for (const auto& [test, column, folds] :
-       {std::tuple<std::string, std::string, std::size_t>{"Training, models held out", "config", 5},
-        {"Training, each lab left out", "source", 99}}) {
+       {std::tuple<std::string, std::string, Folds>{
+            "Training, models held out", "config", {.of_overheads = 5}},
+        {"Training, each lab left out", "source", {.of_intervals = SIZE_MAX}}}) {
     Answers answers = answers_by(runs, column, folds);
     for (Answer& answer : answers) {
       if (answer.row->at("pipeline") != "1") answer.ratios[1].reset();
@@ -176,7 +176,6 @@ std::string test_training(Bench& bench) {
     text += plan_line(test, answers, columns) + lines_by_source(answers, columns) +
             plan_line("… dense models on healthy clusters",
                       of_sources(answers, {"mosaic", "megatron-sc21", "torchtitan"}), columns);
-    if (bench.is_quick()) break;
   }
   return text + power_limit_lines(bench);
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "app/runs.hpp"
 #include "core/text.hpp"
 #include "forest/parallel.hpp"
@@ -131,28 +133,42 @@ PublicRuns training_runs(const Bench& bench) {
 }
 
 std::vector<std::shared_ptr<const JobModel>> held_out_by(
-    const PublicRuns& runs, const std::function<std::string(const Cells&)>& group_of,
-    std::size_t most_folds, bool tries_labs) {
-  std::map<std::string, std::size_t> fold_of;
-  for (const PublicRun& run : runs) fold_of[group_of(run.row)];
-  fold_of.erase("");
-  for (std::size_t groups = 0; auto& [group, fold] : fold_of) fold = groups++ % most_folds;
-  std::vector<std::shared_ptr<const JobModel>> models(runs.size());
-  forest::parallel_for(
-      std::min(fold_of.size(), most_folds), forest::available_threads(), [&](std::size_t fold) {
-        const auto is_tested = [&](const PublicRun& run) {
-          const auto found = fold_of.find(group_of(run.row));
-          return found != fold_of.end() && found->second == fold;
-        };
-        Runs kept;
-        for (const PublicRun& run : runs) {
-          if (run.fitted && !is_tested(run)) kept.push_back(&*run.fitted);
+    const PublicRuns& runs, const std::function<std::string(const Cells&)>& group_of, Folds folds) {
+  std::map<std::string, std::size_t> places;
+  for (const PublicRun& run : runs) places[group_of(run.row)];
+  places.erase("");
+  for (std::size_t groups = 0; auto& [group, place] : places) place = groups++;
+  const auto models_of = [&](std::size_t count, bool tries_labs) {
+    std::vector<JobModel> models(std::min(places.size(), count));
+    forest::parallel_for(models.size(), forest::available_threads(), [&](std::size_t fold) {
+      Runs kept;
+      std::set<Software::Kind> tested;
+      for (const PublicRun& run : runs) {
+        const auto place = places.find(group_of(run.row));
+        if (place != places.end() && place->second % count == fold) {
+          tested.insert(run.tested.standing.software.kind);
+        } else if (run.fitted) {
+          kept.push_back(&*run.fitted);
         }
-        const auto model = std::make_shared<const JobModel>(train_jobs(kept, 1, tries_labs));
-        for (std::size_t at = 0; at < runs.size(); ++at) {
-          if (is_tested(runs[at])) models[at] = model;
-        }
+      }
+      std::erase_if(kept, [&](const MeasuredRun* run) {
+        return !tested.contains(run->standing.software.kind);
       });
+      models[fold] = train_jobs(kept, 1, tries_labs);
+    });
+    return models;
+  };
+  const std::vector<JobModel> ranges = models_of(folds.of_intervals, true);
+  const std::vector<JobModel> fits =
+      folds.of_overheads == folds.of_intervals ? ranges : models_of(folds.of_overheads, false);
+  std::map<std::string, std::shared_ptr<const JobModel>> by_group;
+  for (const auto& [group, place] : places) {
+    JobModel model = fits[place % folds.of_overheads];
+    model.error_ranges = ranges[place % folds.of_intervals].error_ranges;
+    by_group[group] = std::make_shared<const JobModel>(std::move(model));
+  }
+  std::vector<std::shared_ptr<const JobModel>> models;
+  for (const PublicRun& run : runs) models.push_back(by_group[group_of(run.row)]);
   return models;
 }
 

@@ -27,11 +27,16 @@ PublicRun public_run(Cells row, MeasuredRun run, std::optional<double> lab_sprea
 PublicRuns serving_runs(const Bench& bench);
 PublicRuns training_runs(const Bench& bench);
 
-/// For each run, overheads that were fitted without its group. An empty name is never held out, and
+/// How many folds the groups go into. Intervals take a fit for each lab in each fold.
+struct Folds {
+  std::size_t of_overheads = SIZE_MAX, of_intervals = 3;
+};
+
+/// For each run, a model that was fitted without its group. An empty name is never held out, and
 /// gets none.
 std::vector<std::shared_ptr<const JobModel>> held_out_by(
     const PublicRuns& runs, const std::function<std::string(const Cells&)>& group_of,
-    std::size_t most_folds = SIZE_MAX, bool tries_labs = true);
+    Folds folds = {});
 
 JobModel trained_on(const PublicRuns& runs);
 

@@ -50,8 +50,9 @@ Constants constants_for(const Route& like, bool is_under_engine,
       // From a few megabytes NCCL leaves its low-latency protocols for one that starts more slowly.
       .switch_us = 25,
       .switch_bytes = 0x1p22,
-      // nccl-tests shows about three quarters of a link's rate, and half that through the host.
-      .link_share = pair.is_staged ? 0.4 : 0.75,
+      // nccl-tests shows about three quarters of a link's rate, and a third of that through the
+      // host, which receives, copies and sends in turn.
+      .link_share = pair.is_staged ? 0.25 : 0.75,
       // A switch gives each GPU its full rate. On PCIe they share bridges, or else all of the
       // host's.
       .crowding_exponent = pair.is_nvlink   ? 0.02
