@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <deque>
+#include <future>
 
 #include "core/text.hpp"
 #include "gemmcast/error.hpp"
@@ -32,7 +34,19 @@ void add_call(CallTotals& totals, const Query& query, double count, const Predic
   if (costliest.size() > kListed) costliest.pop_back();
 }
 
-/// Predicts a table in chunks, so that memory does not grow with its length.
+/// Some rows of a table, and then their answers.
+struct Chunk {
+  std::vector<Query> queries;
+  std::vector<double> counts;
+  /// The input's cells, end to end.
+  std::string text;
+  std::vector<std::size_t> cell_ends;
+  std::vector<Prediction> predictions;
+  std::vector<Explanation> explanations;
+};
+
+/// Predicts a table in chunks, so that memory does not grow with its length. Other threads
+/// answer chunks while this one reads and writes.
 class TablePrediction {
  public:
   TablePrediction(TableReader& table, const Session& session, const ReadOptions& options,
@@ -41,24 +55,25 @@ class TablePrediction {
         m_options(options),
         m_session(session),
         m_reader(table, session.catalogue(), options),
-        m_predictor(session.model()),
         m_explains(explains),
         m_sink(sink) {}
 
   CallTotals run() {
     m_sink.begin(choose_columns());
-    constexpr std::size_t kChunkRows = 4096;
-    constexpr std::size_t kChunkBytes = std::size_t{4} << 20U;
-    while (m_table.next()) {
-      check(m_queries.emplace_back(m_reader.read()));
-      if (m_count_column) m_counts.push_back(read_count());
-      for (const std::size_t column : m_carried_columns) {
-        m_text += m_table.cells()[column];
-        m_cell_ends.push_back(m_text.size());
-      }
-      if (m_queries.size() == kChunkRows || m_text.size() >= kChunkBytes) write_chunk();
+    // With more, the reading and writing could not keep up.
+    constexpr int kThreads = 3;
+    std::deque<Predictor> predictors;
+    while (std::ssize(predictors) < kThreads) predictors.emplace_back(m_session.model());
+    std::deque<std::future<Chunk>> answers;
+    const auto write_first = [&] {
+      write_chunk(answers.front().get());
+      answers.pop_front();
+    };
+    for (std::size_t turn = 0; !m_is_read; ++turn) {
+      if (answers.size() == predictors.size()) write_first();
+      answers.push_back(answer(read_chunk(), predictors[turn % predictors.size()]));
     }
-    write_chunk();
+    while (!answers.empty()) write_first();
     if (m_warnings > kMostWarnings)
       m_options.warn(fmt::format("{} more warnings like these", m_warnings - kMostWarnings));
     m_kinds.tell_unused(m_session);
@@ -100,34 +115,55 @@ class TablePrediction {
     }
   }
 
-  void write_chunk() {
-    const std::vector<Prediction> predictions = m_predictor.predict(m_queries);
+  Chunk read_chunk() {
+    constexpr std::size_t kChunkRows = 4096, kChunkBytes = std::size_t{4} << 20U;
+    Chunk chunk;
+    chunk.queries.reserve(kChunkRows);
+    while (chunk.queries.size() < kChunkRows && chunk.text.size() < kChunkBytes) {
+      m_is_read = !m_table.next();
+      if (m_is_read) break;
+      check(chunk.queries.emplace_back(m_reader.read()));
+      if (m_count_column) chunk.counts.push_back(read_count());
+      for (const std::size_t column : m_carried_columns) {
+        chunk.text += m_table.cells()[column];
+        chunk.cell_ends.push_back(chunk.text.size());
+      }
+    }
+    return chunk;
+  }
+
+  std::future<Chunk> answer(Chunk unanswered, Predictor& predictor) const {
+    return std::async([&predictor, explains = m_explains, chunk = std::move(unanswered)]() mutable {
+      chunk.predictions = predictor.predict(chunk.queries);
+      for (std::size_t at = 0; explains && at < chunk.queries.size(); ++at)
+        chunk.explanations.push_back(predictor.explain(chunk.queries[at]));
+      return std::move(chunk);
+    });
+  }
+
+  void write_chunk(const Chunk& chunk) {
     Row row;
-    auto cell_end = m_cell_ends.begin();
+    auto cell_end = chunk.cell_ends.begin();
     std::size_t cell_start = 0;
-    for (std::size_t index = 0; index < m_queries.size(); ++index) {
+    for (std::size_t index = 0; index < chunk.queries.size(); ++index) {
       row.clear();
       while (row.size() < m_carried_columns.size()) {
         row.emplace_back(
-            Verbatim{std::string_view(m_text).substr(cell_start, *cell_end - cell_start)});
+            Verbatim{std::string_view(chunk.text).substr(cell_start, *cell_end - cell_start)});
         cell_start = *cell_end++;
       }
-      const Query& query = m_queries[index];
-      const Prediction& prediction = predictions[index];
+      const Query& query = chunk.queries[index];
+      const Prediction& prediction = chunk.predictions[index];
       app::append_prediction(row, prediction);
-      if (m_explains) app::append_working(row, {query, m_predictor.explain(query)});
+      if (m_explains) app::append_working(row, {query, chunk.explanations[index]});
       if (m_count_column) {
-        const double count = m_counts[index];
+        const double count = chunk.counts[index];
         row.emplace_back(count * prediction.runtime_ms);
         row.push_back(prediction.energy_j ? Cell{count * *prediction.energy_j} : Cell{});
         add_call(m_totals, query, count, prediction);
       }
       m_sink.take(row);
     }
-    m_queries.clear();
-    m_counts.clear();
-    m_text.clear();
-    m_cell_ends.clear();
   }
 
   TableReader& m_table;
@@ -135,17 +171,12 @@ class TablePrediction {
   const Session& m_session;
   app::KernelKinds m_kinds;
   std::optional<std::size_t> m_count_column = m_table.column("count");
-  std::vector<double> m_counts;
   CallTotals m_totals;
   QueryReader m_reader;
-  Predictor m_predictor;
+  bool m_is_read = false;
   bool m_explains;
   const RowSink& m_sink;
   std::vector<std::size_t> m_carried_columns;
-  std::vector<Query> m_queries;
-  /// The chunk's input cells, end to end.
-  std::string m_text;
-  std::vector<std::size_t> m_cell_ends;
   std::size_t m_warnings = 0;
 };
 

@@ -137,16 +137,19 @@ std::size_t edit_distance(std::string_view left, std::string_view right) {
 
 std::optional<std::string_view> near_spelling(std::string_view word,
                                               std::span<const std::string_view> known) {
-  const std::string_view start = word.substr(0, 64);
-  // People get the start of a word right, so that breaks a tie.
-  const auto nearest = std::ranges::min_element(known, {}, [&](std::string_view name) {
-    return std::pair(edit_distance(start, name),
-                     start.begin() - std::ranges::mismatch(start, name).in1);
-  });
-  if (nearest == known.end() || *nearest == word ||
-      edit_distance(start, *nearest) > (nearest->size() > 5 ? 2U : 1U))
-    return std::nullopt;
-  return *nearest;
+  std::optional<std::string_view> nearest;
+  std::pair<std::size_t, std::ptrdiff_t> least(SIZE_MAX, 0);
+  for (const std::string_view name : known) {
+    const std::size_t most_edits = name.size() > 5 ? 2 : 1;
+    if (word.size() > name.size() + most_edits || name.size() > word.size() + most_edits) continue;
+    // People get the start of a word right, so that breaks a tie.
+    const std::pair distance(edit_distance(word, name),
+                             word.begin() - std::ranges::mismatch(word, name).in1);
+    if (distance.first > most_edits || distance >= least) continue;
+    least = distance;
+    nearest = name;
+  }
+  return nearest == word ? std::nullopt : nearest;
 }
 
 }  // namespace gemmcast

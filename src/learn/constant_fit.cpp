@@ -93,8 +93,9 @@ Series series_of(const Model& model, Predictor& predictor, const Rows& rows, boo
 
 void fit_together(Model& model, const Rows& rows, const ConstantFitOptions& options) {
   auto groups = group_by_context(rows);
-  const std::size_t most_rows =
-      std::clamp<std::size_t>(options.most_rows / groups.size(), 100, options.most_rows / 12);
+  // A calibration starts from fitted constants, and only shifts them.
+  const std::size_t most_rows = std::clamp<std::size_t>(
+      options.most_rows / groups.size(), 100, options.most_rows / (options.device_only ? 48 : 12));
   Predictor predictor(model);
   std::vector<Series> series;
   std::set<std::string> own_devices;

@@ -87,8 +87,9 @@ void try_new_shapes(const Model* base, const Rows& rows, const TrainOptions& opt
   std::set<std::array<std::uint64_t, 2>> layers;
   for (const Measurement* row : rows) layers.insert(family_of(row->query).sizes(row->query).fixed);
   // One fold of a large set already gives thousands of errors, but those of one layer go together.
-  const std::size_t trials =
-      std::clamp<std::size_t>(25000 / rows.size(), layers.size() < 50 ? 2 : 1, kFolds);
+  // A calibration has few setups, so some hundreds of errors are enough.
+  const std::size_t trials = std::clamp<std::size_t>((base != nullptr ? 4000 : 25000) / rows.size(),
+                                                     layers.size() < 50 ? 2 : 1, kFolds);
   const std::vector<std::size_t> folds = shape_folds(rows, kFolds, options.seed);
   for (std::size_t fold = 0; fold < trials; ++fold) {
     options.progress(fmt::format("intervals: holding out shapes ({} of {})", fold + 1, trials));
