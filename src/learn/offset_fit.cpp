@@ -185,15 +185,19 @@ class OffsetFitter {
 
   [[nodiscard]] Vector shift_of(const FittedSeries& series, const Unknowns& unknowns) const {
     Vector shift = Vector::Zero();
+    const Eigen::Index used = std::ssize(series.constants);
     for (const Eigen::Index scope : series.scopes) {
-      shift += m_spreads[static_cast<std::size_t>(scope)].cwiseProduct(unknowns.col(scope));
+      shift.head(used) +=
+          m_spreads[static_cast<std::size_t>(scope)].cwiseProduct(unknowns.col(scope)).head(used);
     }
     return shift;
   }
 
   void spread_over_scopes(const FittedSeries& series, const Vector& pull, Unknowns& total) const {
+    const Eigen::Index used = std::ssize(series.constants);
     for (const Eigen::Index scope : series.scopes) {
-      total.col(scope) += m_spreads[static_cast<std::size_t>(scope)].cwiseProduct(pull);
+      total.col(scope).head(used) +=
+          m_spreads[static_cast<std::size_t>(scope)].cwiseProduct(pull).head(used);
     }
   }
 

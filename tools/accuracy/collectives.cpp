@@ -1,6 +1,7 @@
 #include "collectives.hpp"
 
 #include "figures.hpp"
+#include "forest/parallel.hpp"
 #include "ops/registry.hpp"
 
 namespace gemmcast::accuracy {
@@ -12,16 +13,22 @@ std::string lines_by_operation(const std::string& test, const Outcomes& outcomes
          });
 }
 
-Outcomes held_out(std::span<const Fold> folds, bool is_built_in_recipe = true) {
+/// Works on the parts side by side, and joins their outcomes in order.
+template <typename Part>
+Outcomes outcomes_over(std::span<const Part> parts, const auto& outcomes_for) {
+  std::vector<Outcomes> each(parts.size());
+  forest::parallel_for(parts.size(), forest::available_threads(),
+                       [&](std::size_t at) { each[at] = outcomes_for(parts[at]); });
   Outcomes all;
-  for (const Fold& fold : folds)
-    std::ranges::copy(
-        outcomes_of(train(is_built_in_recipe ? trusted_collectives(fold.training) : fold.training,
-                          usual_options())
-                        .model,
-                    fold.test),
-        std::back_inserter(all));
+  for (const Outcomes& own : each) std::ranges::copy(own, std::back_inserter(all));
   return all;
+}
+
+Outcomes held_out(std::span<const Fold> folds, bool is_built_in_recipe = true) {
+  return outcomes_over(folds, [&](const Fold& fold) {
+    const Rows rows = is_built_in_recipe ? trusted_collectives(fold.training) : fold.training;
+    return outcomes_of(train(rows, {.threads = 1}).model, fold.test);
+  });
 }
 
 /// Each machine's all-reduces, given as a link to a model that has no row of their lab.
@@ -41,19 +48,19 @@ std::string imported_lines(const Rows& rows) {
                  cells["node_gpus"]][std::stoull(cells["bytes"])]
             .push_back(row);
     }
-    Outcomes own;
+    std::vector<Fold> folds;
     for (const auto& [machine, by_size] : machines) {
       for (std::size_t turn = 0; turn < kFolds; ++turn) {
-        Fold sizes;
+        Fold& sizes = folds.emplace_back();
         for (std::size_t at = 0; const auto& [bytes, alike] : by_size)
           std::ranges::copy(
               alike, std::back_inserter(at++ % kFolds == turn ? sizes.test : sizes.training));
-        std::ranges::copy(
-            outcomes_of(calibrate(base, sizes.training, {.calibrate_intervals = false}).model,
-                        sizes.test),
-            std::back_inserter(own));
       }
     }
+    const Outcomes own = outcomes_over<Fold>(folds, [&](const Fold& sizes) {
+      return outcomes_of(calibrate(base, sizes.training, {.calibrate_intervals = false}).model,
+                         sizes.test);
+    });
     details += line_of("… `" + lab + "`", own);
     std::ranges::copy(own, std::back_inserter(all));
   }
@@ -107,15 +114,15 @@ std::string test_collectives(Bench& bench) {
         "All of `" + lab + "` left out",
         held_out(std::array{Fold{split_off(rows, is_own).training, where(as_published, is_own)}}));
   }
-  Outcomes engines;
-  for (const Fold& fold :
-       make_folds(bench.read_operations("engine-all-reduce"), Split::device, 0)) {
+  std::vector<Fold> by_gpu =
+      make_folds(bench.read_operations("engine-all-reduce"), Split::device, 0);
+  for (Fold& fold : by_gpu) {
     const Rows others = where(rows, [&](const Measurement& row) {
       return row.query.device != fold.test.front()->query.device;
     });
-    std::ranges::copy(held_out(std::array{Fold{joined(others, fold.training), fold.test}}),
-                      std::back_inserter(engines));
+    fold.training = joined(others, fold.training);
   }
+  const Outcomes engines = held_out(by_gpu);
   return text + imported_lines(rows) +
          line_of("The engines' all-reduce, each GPU left out", engines) + lines_by_device(engines);
 }
