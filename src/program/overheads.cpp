@@ -30,7 +30,7 @@ const auto& overhead_infos() {
     {{"prefill_cost", &O::prefill_cost, kernel, 0.15}, kServing},
     {{"gemm_cost", &O::gemm_cost, kernel, 0.08}, kNetworks | kPlans},
     {{"dequantize_cost", &O::dequantize_cost, kernel, 0.2}, kNetworks},
-    {{"attention_cost", &O::attention_cost, memory, 0.2}, kNetworks | kPlans},
+    {{"attention_cost", &O::attention_cost, kernel, 0.2}, kCpu | kPlans},
     {{"experts_cost", &O::experts_cost, kernel, 0.2}, kPlans},
     {{"prefill_experts_cost", &O::prefill_experts_cost, kernel, 0.2}, kServing},
     {{"convolution_cost", &O::convolution_cost, kernel, 0.15}, kNetworks},
@@ -111,11 +111,13 @@ const Overheads& starting_overheads(Software::Kind kind) {
                 .traffic_share = 0.3,
                 .arithmetic_share = 0.4,
                 .awake_share = 0.1},
-      // A fused kernel stands for several of the operators that a framework dispatches. ZeRO counts
-      // a 16-bit gradient, and an fp32 weight with two moments.
-      Overheads{.dispatch_us = 60,
+      // A fused kernel stands for about six of the operators that a framework dispatches, and its
+      // attention is older than an engine's. ZeRO counts a 16-bit gradient, and an fp32 weight with
+      // two moments.
+      Overheads{.dispatch_us = 120,
                 .kernel_us = 2,
                 .dequantize_cost = 1,
+                .attention_cost = 1.3,
                 .other_cost = 1.5,
                 .gradient_bytes = 2,
                 .activation_cost = 1.1,
