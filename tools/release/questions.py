@@ -86,7 +86,7 @@ def of_every_command() -> list[str]:
         f"network resnet50 {on_h100} --show layers --layout nhwc --image-size 160",
         f"network resnet50 {on_h100} --show links --gpus 4 --link pcie-dual",
         f"network hpl {on_h100} --gpus 1,8 --order 50000",
-        f"calibrate timings.csv served.csv trainings.csv {on_h100} -o scratch.model",
+        f"calibrate timings.csv served.csv trainings.csv {on_h100} -o runs.model",
         "compare 4096x4096x4096 --device a100,l40s --price a100=2,l40s=$1 --gpus 1,2 --batch 2",
         f"compare {llama} --device a100,l40s --purchase l40s=8000 --electricity 0.2 --years 2",
         "compare resnet50 --device all --power-limit 100%,70%",
