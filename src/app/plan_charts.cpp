@@ -130,7 +130,7 @@ report::Section plan_section(const Records& plans, const Records& curve) {
       {chart,
        parts_chart(serves ? "Where a decoding step goes" : "Where a step goes", "Time (ms)",
                    parts_of(first, "pred_step_", "_ms")),
-       parts_chart("Memory of the fullest GPU", "Memory (GiB)",
+       parts_chart("Peak memory of a GPU", "Memory (GiB)",
                    parts_of(first, "pred_memory_", "_gib"))},
       {shown_plans(plans, "Plans")}};
   const std::string figure = serves ? "pred_tpot" : "pred_step";

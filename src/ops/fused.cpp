@@ -88,7 +88,7 @@ physics::Estimate FusedPhysics::run(const Query& query, const physics::Constants
   return estimate;
 }
 
-double FusedPhysics::turns(double blocks, double last_wave_cost) const {
+double FusedPhysics::waves(double blocks, double last_wave_cost) const {
   const double even_share = blocks / m_sm_count;
   return even_share + last_wave_cost * (std::ceil(even_share) - even_share);
 }

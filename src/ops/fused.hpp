@@ -68,8 +68,8 @@ class FusedPhysics : public learn::Physics {
 
   [[nodiscard]] physics::Estimate run(const Query& query, const physics::Constants& constants,
                                       const Demand& demand) const;
-  /// The turns that the busiest SM takes.
-  [[nodiscard]] double turns(double blocks, double last_wave_cost) const;
+  /// The waves of blocks that it takes.
+  [[nodiscard]] double waves(double blocks, double last_wave_cost) const;
 
   /// These come first among a family's features. None depends on the limit or the clock, so that
   /// only physics answers for a change in those.

@@ -26,7 +26,7 @@ class Layers {
       m_part = Part::attention;
       if (mixer.heads > 0) add_attention(with_defaults(mixer));
       if (mixer.state > 0) add_recurrence(mixer);
-      add_joints((mixes ? 1 : 0) + (feeds ? 1 : 0));
+      add_residuals_and_norms((mixes ? 1 : 0) + (feeds ? 1 : 0));
       if (feed_forward.experts > 0) add_experts(feed_forward);
       m_part = feed_forward.experts > 0 ? Part::shared_expert : Part::feed_forward;
       if (feed_forward.width > 0)
@@ -90,7 +90,7 @@ class Layers {
   }
 
   /// What lies between so many halves of a layer.
-  void add_joints(std::int64_t halves) {
+  void add_residuals_and_norms(std::int64_t halves) {
     const std::int64_t hidden = m_model.hidden;
     m_part = Part::other;
     for (std::int64_t norm = 0; 2 * norm < halves * m_model.norms_per_layer; ++norm)

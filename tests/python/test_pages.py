@@ -242,7 +242,7 @@ def test_the_explorer_shows_other_operations(page, serve, photograph, view, size
 def test_the_explorer_plans_a_pasted_config(page, serve, photograph, view, chart):
     page.goto(f"{serve()}?view={view}")
     expect(page.locator("h3", has_text=chart)).to_be_visible()
-    expect(page.locator("h3", has_text="Memory of the fullest GPU")).to_be_visible()
+    expect(page.locator("h3", has_text="Peak memory of a GPU")).to_be_visible()
     photograph(view)
     first_plan = page.locator("#results tr").nth(1)
     before = first_plan.inner_text()
@@ -266,7 +266,7 @@ def test_a_report_draws_plans_fresh_or_saved(report, gemmcast, tmp_path):
     (tmp_path / "plans.csv").write_text(
         gemmcast("plan training llama-3.1-8b --device h200 --show scaling --format csv").stdout
     )
-    assert {"Scaling at this batch", "Memory of the fullest GPU"} <= set(report("plans.csv"))
+    assert {"Scaling at this batch", "Peak memory of a GPU"} <= set(report("plans.csv"))
 
 
 def test_a_report_of_a_trace_keeps_its_names_as_text(page, report, photograph, tmp_path):

@@ -114,7 +114,7 @@ class FlashPhysics final : public FusedPhysics {
                                                  step.load_cycles * step.load_cycles);
     const double ends_cycles = c.block_cycles * (0.5 + widths / 512);
     const double blocks = tiles.count * splits;
-    const double visited_keys = turns(blocks, c.last_wave_cost / splits) * mean_keys / splits;
+    const double visited_keys = waves(blocks, c.last_wave_cost / splits) * mean_keys / splits;
     const double cycles = std::max(visited_keys * (key_cycles + ends_cycles * splits / mean_keys),
                                    c.lone_cost * longest_keys / splits * key_cycles + ends_cycles);
 

@@ -81,9 +81,9 @@ Estimate estimate_on_cpu(const Query& query, const CpuConstants& c) {
   // Threads share out whole blocks when the tile is given, and else whole register blocks.
   schedule.blocks = query.kernel.has_tile() ? b_passes * a_passes * batch : register_blocks;
   const double even_share = schedule.blocks / threads;
-  const double turns =
+  const double waves =
       std::max(1.0, std::lerp(even_share, std::ceil(even_share), c.uneven_share_cost));
-  const double busiest_share = turns / schedule.blocks;
+  const double busiest_share = waves / schedule.blocks;
   schedule.cycles =
       (schedule.math_cycles + schedule.load_cycles + schedule.waiting_cycles) * busiest_share;
   // From here on, as on a GPU, the parts are those of the busiest core.

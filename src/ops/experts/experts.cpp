@@ -56,7 +56,7 @@ class Experts final : public FusedFamily {
         {"active", "N", "Experts for each token"},
         {"gated", "0|1", "0 for experts with no gate (default 1)"},
         {"tensor", "N", "GPUs that divide each expert (default 1)"},
-        {"expert", "N", "GPUs that share out the experts (default 1)"},
+        {"expert", "N", "GPUs in expert parallelism (default 1)"},
         {"routing", "LOAD", "balanced (default), random, or power-law-A, such as power-law-1.2"}};
   }
 

@@ -25,7 +25,7 @@ struct Shape {
   }
 };
 
-/// One layer of a mixture of experts on its busiest rank, without the exchange between GPUs.
+/// One layer of a mixture of experts on its busiest rank, without its all-to-all.
 const learn::Family& family();
 
 /// Throws InputError for an impossible one.

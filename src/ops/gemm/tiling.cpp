@@ -290,12 +290,12 @@ Schedule Scheduler::cost(const Problem& problem, const Tile& tile, double tiles,
   const double blocks = tiles * split_k;
   const double even_share = blocks / m_sm_count;
   // Blocks on the busiest SM. Resident blocks share its units, so it is the SMs that quantise.
-  const double turns =
+  const double waves =
       std::max(1.0, even_share + c.last_wave_cost * (std::ceil(even_share) - even_share));
   // A tile that seems not to fit has been measured all the same, so it runs one at a time.
-  const double resident = std::clamp<double>(tile.occupancy.blocks_per_sm, 1.0, turns);
+  const double resident = std::clamp<double>(tile.occupancy.blocks_per_sm, 1.0, waves);
   const double block_steps = std::ceil(problem.k / (split_k * tile.k));
-  const double steps = turns * block_steps;
+  const double steps = waves * block_steps;
 
   const double rows = std::min(tile.m, problem.m);
   const double columns = std::min(tile.n, problem.n);
@@ -320,16 +320,16 @@ Schedule Scheduler::cost(const Problem& problem, const Tile& tile, double tiles,
                              (std::min(problem.m, problem.n) == 1 ? c.gemv_step_share : 1) *
                              problem.shallowness;
   const double latency_cycles = steps * step_cycles / resident;
-  double overhead_cycles = turns * c.block_cycles / resident;
+  double overhead_cycles = waves * c.block_cycles / resident;
   if (split_k > 1) {
     // Each slice writes its fp32 sums, and the reduction reads them.
     const double partial_bytes = 8 * split_k * problem.m * problem.n * problem.batch;
     overhead_cycles += m_split_k_cycles + partial_bytes * cycles_per_byte / m_sm_count;
   }
-  const double drift = (turns - 1) / 16;
+  const double drift = (waves - 1) / 16;
   const double burst_share = c.store_burst_cost * (1 + c.store_burst_kept * drift) / (1 + drift);
   const double store_cycles = rows * columns * problem.store_bytes *
-                              (turns / (c.store_bytes_per_cycle * m_bandwidth_scale) +
+                              (waves / (c.store_bytes_per_cycle * m_bandwidth_scale) +
                                tiles * burst_share / m_dram_bytes_per_cycle);
   result.cycles = side_by_side(result.math_cycles, result.load_cycles + latency_cycles) +
                   overhead_cycles + store_cycles;
