@@ -34,9 +34,7 @@ def main() -> None:
                 measured_ms = gemmcast.torch.measure(module, images, budget_s=20).runtime_ms
             line = f"| `{name}` | {batch} | {measured_ms:,.0f} |"
             for workload, errors in zip((traced, name), errors_pct, strict=True):
-                answer = gemmcast.network(
-                    workload, device="host", batch=batch, model=model
-                )  # type: ignore[call-overload]
+                answer = gemmcast.network(workload, device="host", batch=batch, model=model)  # type: ignore[call-overload]
                 errors.append(100 * (answer.step_ms / measured_ms - 1))
                 line += f" {answer.step_ms:,.0f} | {errors[-1]:+.0f}% |"
             print(line, flush=True)

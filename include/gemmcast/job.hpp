@@ -10,25 +10,67 @@ namespace gemmcast {
 
 class Fabric;
 
+/// Where the GPUs stand. Each figure is the user's, and what is empty is left out of the bill.
+struct Site {
+  /// What the rest of the machine draws, for each GPU.
+  std::optional<double> host_w{};
+  std::optional<double> pue{}, usd_per_kwh{}, co2_g_per_kwh{};
+  /// Of constant use, over which a purchase is spread.
+  double years = 3;
+};
+
 /// Nodes of one kind of GPU, as many as a job needs.
 struct Cluster {
   std::shared_ptr<const Device> device{};
   std::shared_ptr<const Fabric> fabric{};
   /// For each GPU.
-  std::optional<double> power_limit_w{}, usd_per_gpu_hour{};
+  std::optional<double> power_limit_w{}, clock_mhz{}, usd_per_gpu_hour{}, purchase_usd{};
+  Site site{};
   /// For its collectives, where it came with timings of its own. Null means the session's.
   std::shared_ptr<const Model> link_model{};
 };
 
-/// The flags that describe a cluster, whatever its device. Each limit gives a cluster of its own.
+/// The flags that describe a cluster, whatever its device. Each limit and clock gives a cluster of
+/// its own.
 struct ClusterSettings {
   std::vector<PowerLimit> power_limits{};
+  std::vector<double> clocks_mhz{};
   /// A preset, and imported files.
   std::vector<std::string> links{};
   std::optional<std::int64_t> gpus_per_node{};
   /// Of one node.
   std::optional<double> network_gbps{};
-  Prices hourly_usd{};
+  Prices hourly_usd{}, purchase_usd{};
+  Site site{};
+};
+
+/// One GPU's means over a job.
+struct GpuPower {
+  double mean_w = 0;
+  Interval interval_w{};
+  /// Empty for a CPU.
+  std::optional<double> clock_mhz{};
+};
+
+/// For one hour. A part is empty where a figure that it needs is missing.
+struct Bill {
+  /// With the host and the PUE.
+  std::optional<double> facility_w{};
+  std::optional<double> electricity_usd{}, co2_kg{};
+  /// Rent includes the electricity. Owning is the purchase's share and the electricity.
+  std::optional<double> rent_usd{}, owning_usd{};
+  /// The cheaper of those two.
+  std::optional<double> usd{};
+  /// Of constant use, after which buying has cost less than renting. Empty where it never does.
+  std::optional<double> break_even_days{};
+  std::vector<std::string_view> leaves_out{};
+};
+
+/// An answer under another power limit.
+template <typename Answer>
+struct Limited {
+  Answer answer{};
+  Tradeoff tradeoff{};
 };
 
 /// What data-parallel replicas divide among themselves: ZeRO's stages 0 to 3.

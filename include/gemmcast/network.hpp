@@ -34,13 +34,15 @@ struct NetworkSettings {
 };
 
 struct NetworkRequest {
-  enum class Part : std::uint8_t { summary, layers, links, workload };
+  enum class Part : std::uint8_t { summary, layers, links, workload, limits };
 
   /// A built-in name, a path, or the JSON text of a workload or a config.json.
   std::optional<std::string> network{};
   std::optional<std::string> device{};
   NetworkSettings settings{};
   Part part = Part::summary;
+  /// What a power limit may cost. Empty means 5.
+  std::optional<double> most_slowdown_pct{};
 };
 
 struct CompareRequest {
@@ -50,9 +52,6 @@ struct CompareRequest {
   std::vector<std::string> devices{};
   NetworkSettings settings{};
   std::optional<Regime> regime{};
-  Prices purchase_usd{};
-  std::optional<double> usd_per_kwh{};
-  double years = 3;
   /// For a shape or an operation.
   GemmConditions conditions{};
   /// In place of a subject: `op` and its columns.
@@ -94,7 +93,7 @@ struct Generation {
   // Of new tokens, with the prompt's cost spread over them.
   double tokens_per_s = 0;
   std::optional<double> joules_per_token{};
-  std::optional<double> power_w{};
+  std::optional<GpuPower> gpu_power{};
 };
 
 struct NetworkPrediction {
@@ -106,6 +105,7 @@ struct NetworkPrediction {
   Interval step_interval_ms{};
   Basis basis = Basis::specification;
   Basis power_basis = Basis::specification;
+  std::optional<GpuPower> gpu_power{};
   // Of all GPUs and jobs together.
   double samples_per_s = 0;
   double tflops = 0;
@@ -134,19 +134,20 @@ struct NetworkRun {
 struct NetworkResult {
   workload::Workload workload{};
   std::vector<NetworkRun> runs{};
+  /// Where they were asked for: each run at the limits that its board accepts.
+  std::vector<Limited<NetworkRun>> limits{};
 };
 
 /// One machine's answer, in the terms that all comparisons share.
 struct Contender {
   std::variant<Predicted, NetworkRun> answer{};
-  std::shared_ptr<const Device> device{};
+  Cluster cluster{};
   std::int64_t gpus = 1;
-  std::optional<double> power_limit_w{};
   // Of all its GPUs.
   double throughput = 0;
   Interval throughput_interval{};
   std::optional<double> power_w{};
-  std::optional<double> usd_per_hour{};
+  Bill bill{};
   double run_ms = 0;
   bool fits = true;
   std::optional<double> throughput_per_w{}, throughput_per_usd{}, usd_per_run{};

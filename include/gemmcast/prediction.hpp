@@ -50,6 +50,17 @@ struct Prediction {
   Basis power_basis = Basis::specification;
 };
 
+/// A power limit or a clock, against the one that was asked about.
+struct Tradeoff {
+  double time_ratio = 1, energy_ratio = 1;
+  /// With the model's error in such savings.
+  double most_energy_ratio = 1;
+  // Of those that surely save energy, or else the one that was asked about.
+  bool is_least_energy = false;
+  /// The same, within the slowdown that is allowed.
+  bool is_best = false;
+};
+
 inline std::string_view to_string(Basis basis) {
   static constexpr std::array<std::string_view, 3> kNames{"calibrated", "extrapolated",
                                                           "specification"};

@@ -57,6 +57,8 @@ double least_working_limit_w(const Device& device);
 
 /// Throws InputError for one that no such board could have.
 void validate_power_limit(const Device& device, std::optional<double> limit_w);
+/// For a clock that the board is not known to reach.
+std::optional<std::string> clock_warning(const Device& device, std::optional<double> clock_mhz);
 /// For a limit that the board is not known to accept.
 std::optional<std::string> power_limit_warning(const Device& device, std::optional<double> limit_w);
 

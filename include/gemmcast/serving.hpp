@@ -72,7 +72,8 @@ struct ServingPrediction {
   double cache_sequences = 0;
   /// Beside the replica's own, where prefill has GPUs to itself.
   double prefill_gpus = 0;
-  std::optional<double> gpu_power_w{}, joules_per_token{};
+  std::optional<GpuPower> gpu_power{};
+  std::optional<double> joules_per_token{};
   /// One decoding step.
   StepTime step{};
   /// Of the replica's time.
@@ -89,6 +90,8 @@ struct ServingGoal {
   /// The most that the means may be.
   std::optional<double> ttft_ms{}, tpot_ms{};
   Objective objective = Objective::cost;
+  /// What a power limit may cost. Empty means 5, but no bound on plans that are ranked by energy.
+  std::optional<double> most_slowdown_pct{};
 };
 
 struct ServingOption {
@@ -106,6 +109,10 @@ struct ServingOption {
   [[nodiscard]] double tokens_per_gpu_s() const {
     return prediction.output_tokens_per_s / replica_gpus();
   }
+  /// Under a rate, with those that whole replicas leave unused.
+  [[nodiscard]] double gpu_hours_per_million_tokens() const;
+  /// Of one GPU.
+  [[nodiscard]] Bill bill() const;
   [[nodiscard]] std::optional<double> usd_per_million_tokens() const;
 };
 
@@ -114,12 +121,14 @@ struct ServingChoice {
   std::vector<ServingOption> options{};
   /// On each device, those that none beats both for each user and for each GPU.
   std::vector<ServingOption> front{};
+  /// The first plan's layout at the limits that its board accepts.
+  std::vector<Limited<ServingOption>> limits{};
   /// Why a device has no plan at all.
   std::vector<std::string> refusals{};
 };
 
 struct ServingRequest {
-  enum class Part : std::uint8_t { plans, front };
+  enum class Part : std::uint8_t { plans, front, limits };
 
   PlanSettings settings{};
   /// The load and the engine. The cluster and the layout come from the other members.

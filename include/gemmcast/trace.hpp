@@ -119,6 +119,7 @@ struct Forecast {
   Interval kernel_interval_ms{};
   std::optional<double> span_ms{};
   /// Over the span; or with none, over the kernels.
+  std::optional<GpuPower> gpu_power{};
   std::optional<double> energy_j{}, usd{};
   Basis basis = Basis::specification;
   /// Types that the machine lacks, and what stands for each.
@@ -128,16 +129,18 @@ struct Forecast {
 }  // namespace trace
 
 struct TraceRequest {
-  enum class Part : std::uint8_t { summary, operations, slow, all };
+  enum class Part : std::uint8_t { summary, operations, slow, all, limits };
 
   std::vector<std::string> paths{};
   /// For a file that does not name its GPU.
   std::optional<std::string> device{};
   /// Other GPUs. With limits and no targets, the traced one is the target.
   std::vector<std::string> targets{};
-  /// Only the limits and the prices count.
+  /// Its links do not count.
   ClusterSettings cluster{};
   Part part = Part::summary;
+  /// What a power limit may cost. Empty means 5.
+  std::optional<double> most_slowdown_pct{};
 };
 
 /// Of one GPU in one file.
@@ -149,6 +152,8 @@ struct TraceResult {
   /// Unless only the summary was asked for.
   std::vector<gemmcast::trace::Judged> judged{};
   std::vector<gemmcast::trace::Forecast> forecasts{};
+  /// Where they were asked for: each target, or else the traced GPU, at the limits that it accepts.
+  std::vector<Limited<gemmcast::trace::Forecast>> limits{};
 };
 
 }  // namespace gemmcast

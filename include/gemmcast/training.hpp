@@ -18,7 +18,8 @@ struct TrainingPrediction {
   double tokens_per_s = 0;
   /// Of the peak at the run's dtype, without what is computed again.
   double mfu = 0;
-  std::optional<double> gpu_power_w{}, joules_per_token{};
+  std::optional<GpuPower> gpu_power{};
+  std::optional<double> joules_per_token{};
   Memory memory{};
   bool fits = true;
   /// The memory is within its error of the board's.
@@ -34,8 +35,8 @@ struct TrainingGoal {
   /// Asks for the fewest GPUs that finish in this time.
   std::optional<double> days{};
   Objective objective = Objective::time;
-  /// What a lower power limit may cost.
-  double most_slowdown_pct = 5;
+  /// What a power limit may cost. Empty means 5.
+  std::optional<double> most_slowdown_pct{};
 };
 
 struct TrainingOption {
@@ -44,14 +45,16 @@ struct TrainingOption {
 
   /// Of the whole run, where its tokens are known.
   [[nodiscard]] std::optional<double> days() const;
+  [[nodiscard]] double gpu_hours_per_million_tokens() const;
+  /// Of one GPU.
+  [[nodiscard]] Bill bill() const;
 };
 
 struct TrainingChoice {
   /// Best first. Where none fits, these come closest.
   std::vector<TrainingOption> options{};
-  /// The first at lower power limits, and the one of those that saves most within the slowdown.
-  std::vector<TrainingOption> limits{};
-  std::optional<std::size_t> best_limit{};
+  /// The first at the limits that its board accepts.
+  std::vector<Limited<TrainingOption>> limits{};
   /// Where none fits or none is in time, the changes that would help.
   std::vector<std::string> advice{};
 };

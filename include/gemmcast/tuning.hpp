@@ -68,11 +68,7 @@ enum class Knob : std::uint8_t { power_limit, clock };
 struct Setting {
   Query query{};
   Prediction prediction{};
-  // Against the query as it was given.
-  double time_ratio = 1;
-  double energy_ratio = 1;
-  /// It uses least energy of those within the slowdown.
-  bool is_best = false;
+  Tradeoff tradeoff{};
 };
 
 /// A nearby shape that runs better.

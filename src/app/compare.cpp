@@ -47,8 +47,12 @@ std::shared_ptr<const Operation> operation_of(const CompareRequest& request, con
   return ops::operation_reader(cells).read(nullptr, like);
 }
 
-void add_kernel_contenders(const CompareRequest& request, Predictor& predictor, Query query,
-                           CompareResult& result) {
+void add_kernel_contenders(const CompareRequest& request, Predictor& predictor, const Gemm& shape,
+                           const Cluster& cluster, CompareResult& result) {
+  Query query{.gemm = shape,
+              .device = cluster.device,
+              .power_limit_w = cluster.power_limit_w,
+              .sm_clock_mhz = cluster.clock_mhz};
   const NetworkSettings& settings = request.settings;
   Gemm& gemm = query.gemm;
   if (settings.layout && !std::holds_alternative<Layout>(*settings.layout))
@@ -65,21 +69,7 @@ void add_kernel_contenders(const CompareRequest& request, Predictor& predictor, 
        settings.gpus.empty() ? std::vector<std::int64_t>{1} : settings.gpus) {
     query.operation = operation_of(request, query, count);
     result.throughput_unit = learn::computes(query) ? "TFLOP/s" : "calls/s";
-    result.contenders.push_back(contender_of({query, predictor.explain(query)}, count));
-  }
-}
-
-void add_prices(const CompareRequest& request, app::Jobs& jobs, const Listener& listener,
-                std::vector<Contender>& contenders) {
-  if (request.usd_per_kwh.value_or(0) < 0) throw InputError("--electricity must not be negative");
-  if (!request.purchase_usd.empty() && !request.usd_per_kwh)
-    listener.note("--purchase without --electricity leaves the power unpaid");
-  for (Contender& one : contenders) {
-    const auto rented = jobs.price_of(*one.device, request.settings.cluster.hourly_usd);
-    const auto bought = jobs.price_of(*one.device, request.purchase_usd);
-    if (rented && bought)
-      throw InputError(one.device->name + " has both a --price and a --purchase");
-    add_price(one, request, rented, bought);
+    result.contenders.push_back(contender_of({query, predictor.explain(query)}, cluster, count));
   }
 }
 
@@ -133,8 +123,8 @@ CompareResult Session::compare(const CompareRequest& request) {
   const auto devices = devices_to_compare(request, *this);
   const std::size_t most_runs = m_options.may_read_files ? 50'000 : 2048;
   const auto count = [](const auto& values) { return std::max<std::size_t>(1, values.size()); };
-  if (devices.size() * count(settings.cluster.power_limits) * count(settings.batches) *
-          count(settings.gpus) >
+  if (devices.size() * count(settings.cluster.power_limits) * count(settings.cluster.clocks_mhz) *
+          count(settings.batches) * count(settings.gpus) >
       most_runs)
     throw InputError(fmt::format(
         "the devices, --power-limit, --batch and --gpus may give up to {} runs", most_runs));
@@ -143,9 +133,7 @@ CompareResult Session::compare(const CompareRequest& request) {
       try {
         jobs.check_limit(cluster);
         if (!result.workload) {
-          add_kernel_contenders(
-              request, jobs.costs().predictor(),
-              {.gemm = gemm, .device = on, .power_limit_w = cluster.power_limit_w}, result);
+          add_kernel_contenders(request, jobs.costs().predictor(), gemm, cluster, result);
           continue;
         }
         for (const NetworkRun& run : jobs.network_runs(*result.workload, settings, cluster))
@@ -157,7 +145,6 @@ CompareResult Session::compare(const CompareRequest& request) {
     }
   }
   if (result.contenders.empty()) throw InputError(refusals.at(0));
-  add_prices(request, jobs, m_options.listener, result.contenders);
   for (const std::string& refusal : refusals) m_options.listener.warn("left out: " + refusal);
   judge(result);
   app::tell_unused(*this, request, result);

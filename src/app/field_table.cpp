@@ -35,6 +35,7 @@ const Field kModel{"model", "MODEL", "A model file, built-in (default), or physi
 const Field kWeights{"weights", "FORMAT", "fp8-block, int8, int4, mxfp4, fp8, fp4, or 16 bits (default: as the dtype, or as a config says)", "", {"bf16", "fp16", "fp8", "fp8-block", "fp4", "mxfp4", "int8", "int4"}};
 const Field kEngine{"engine", "ENGINE", "vllm, sglang or trtllm (default: any)", "", {"vllm", "sglang", "trtllm"}};
 const Field kPowerLimits{"power-limit", "WATTS,...", "For each GPU: 300,400, or 300:700:50, or 80% of the board's own", "w"};
+const Field kClocks{"clock", "MHZ,...", "A locked core clock, which yields to the power limit (default: none)", "mhz"};
 const Field kPrice{"price", "D=USD", "For one GPU and hour; may be repeated", "", {}, repeated};
 const Field kKeepIncorrect{"keep-incorrect", "", "Also take rows whose result was marked incorrect"};
 
@@ -45,6 +46,9 @@ Field path(std::string name, std::string help, Field::Kind kind = value, bool is
 Field signed_number(std::string name, std::string type, std::string help, std::string unit = "") {
   return {.name = std::move(name), .type = std::move(type), .help = std::move(help), .unit = std::move(unit), .may_be_negative = true};
 }
+
+const Field kMaxSlowdown = signed_number("max-slowdown", "PERCENT", "What a power limit that is recommended may cost (default 5)", "%");
+const Field kHostPower = signed_number("host-power", "WATTS", "What the rest of the machine draws, for each GPU (default: left out)", "w");
 
 void declare(Form& f, GemmConditions& c) {
   if (f.find("weights") == nullptr) add(f, c.weights, kWeights);
@@ -93,9 +97,20 @@ void declare(Form& f, PowerWindow& w) {
 
 void declare(Form& f, ClusterSettings& s) {
   add(f, s.power_limits, kPowerLimits);
+  add(f, s.clocks_mhz, kClocks);
   add(f, s.links, {"link", "LINK", "pcie, pcie-dual, nvlink, nvswitch, network, or imported files"});
   add(f, s.gpus_per_node, {"gpus-per-node", "N", "Default: 8, or the device's rack"});
   add(f, s.network_gbps, {"network-gbps", "GBIT_S", "Between nodes, for one node (default: the device's usual one)"});
+}
+
+void declare_bill(Form& f, ClusterSettings& s) {
+  add(f, s.hourly_usd, kPrice);
+  add(f, s.purchase_usd, {"purchase", "D=USD", "For one GPU, with its share of the machine; may be repeated", "", {}, repeated});
+  add(f, s.site.years, {"years", "YEARS", "Over which a purchase is spread (default 3)"});
+  add(f, s.site.usd_per_kwh, signed_number("electricity", "USD", "For a kWh"));
+  add(f, s.site.host_w, kHostPower);
+  add(f, s.site.pue, {"pue", "RATIO", "The facility's power over the machines' (default: cooling is left out)"});
+  add(f, s.site.co2_g_per_kwh, signed_number("carbon", "GRAMS", "Of CO2e for a kWh"));
 }
 
 /// The fields so far are a table's columns too.
@@ -282,7 +297,9 @@ void declare(Form& f, NetworkRequest& r) {
   add(f, r.network, {"network", "MODEL", "The same"});
   add(f, r.device, {"device", "DEVICE", "A catalogue name, a device file or host"});
   declare(f, r.settings);
-  add(f, r.part, {.name = "show", .type = "PART", .help = "layers, links or workload instead of the summary", .choices = {"summary", "layers", "links", "workload"}, .is_local = true});
+  add(f, r.part, {.name = "show", .type = "PART", .help = "layers, links, workload, or the power limits and their energy, instead of the summary", .choices = {"summary", "layers", "links", "workload", "limits"}, .is_local = true});
+  add(f, r.most_slowdown_pct, kMaxSlowdown);
+  add(f, r.settings.cluster.site.host_w, kHostPower);
 }
 
 void declare(Form& f, CompareRequest& r) {
@@ -294,10 +311,7 @@ void declare(Form& f, CompareRequest& r) {
   declare(f, r.conditions);
   declare_operations(f, r.operation);
   add(f, r.config, path("config", "The model that a server's benchmark ran: a name or a config.json"));
-  add(f, r.settings.cluster.hourly_usd, kPrice);
-  add(f, r.purchase_usd, {"purchase", "D=USD", "For one GPU; may be repeated", "", {}, repeated});
-  add(f, r.usd_per_kwh, signed_number("electricity", "USD", "For a kWh, with --purchase"));
-  add(f, r.years, {"years", "YEARS", "Over which a purchase is spread (default 3)"});
+  declare_bill(f, r.settings.cluster);
 }
 
 const Field kObjective{"objective", "WHAT", "cost, gpus, energy or time", "", {"cost", "gpus", "energy", "time"}};
@@ -306,7 +320,7 @@ void declare_after_columns(Form& f, PlanSettings& s) {
   add(f, s.weights, kWeights);
   declare(f, s.cluster);
   end_columns(f);
-  add(f, s.cluster.hourly_usd, kPrice);
+  declare_bill(f, s.cluster);
   add(f, s.top, {"top", "N", "Plans to show (default 10)"});
   add(f, s.input, path("input", "Answer each row of this table, and search nothing; flags fill its gaps"));
 }
@@ -346,7 +360,8 @@ void declare(Form& f, ServingRequest& r) {
   add(f, r.goal.ttft_ms, {"ttft", "MS", "The most mean time to first token", "ms"});
   add(f, r.goal.tpot_ms, {"tpot", "MS", "The most mean time per output token", "ms"});
   add(f, r.goal.objective, kObjective);
-  add(f, r.part, {"show", "PART", "plans (default), or the front of speed for each user against each GPU", "", {"plans", "front"}});
+  add(f, r.part, {"show", "PART", "plans (default); the front of speed for each user against each GPU; or the best one's limits", "", {"plans", "front", "limits"}});
+  add(f, r.goal.most_slowdown_pct, kMaxSlowdown);
 }
 
 void declare(Form& f, TrainingRequest& r) {
@@ -374,7 +389,7 @@ void declare(Form& f, TrainingRequest& r) {
   declare_after_columns(f, r.settings);
   add(f, r.goal.days, {"days", "DAYS", "Find the fewest GPUs that finish --tokens in this time"});
   add(f, r.goal.objective, kObjective);
-  add(f, r.goal.most_slowdown_pct, signed_number("max-slowdown", "PERCENT", "What a power limit may cost (default 5)", "%"));
+  add(f, r.goal.most_slowdown_pct, kMaxSlowdown);
   add(f, r.part, {"show", "PART", "plans (default), or the best one's limits or scaling", "", {"plans", "limits", "scaling"}});
 }
 
@@ -385,8 +400,11 @@ void declare(Form& f, TraceRequest& r) {
   add(f, r.device, {"device", "DEVICE", "For a file that does not name its GPU; host for a trace of the CPU"});
   add(f, r.targets, kOtherGpus);
   add(f, r.cluster.power_limits, kPowerLimits);
+  add(f, r.cluster.clocks_mhz, kClocks);
   add(f, r.cluster.hourly_usd, kPrice);
-  add(f, r.part, {"show", "PART", "summary (default); GEMMs and attention as operations; those that are slow; or all", "", {"summary", "operations", "slow", "all"}});
+  add(f, r.most_slowdown_pct, kMaxSlowdown);
+  add(f, r.cluster.site.host_w, kHostPower);
+  add(f, r.part, {"show", "PART", "summary (default); GEMMs and attention as operations; those that are slow; all; or the power limits", "", {"summary", "operations", "slow", "all", "limits"}});
   add(f, f.options.model, kModel);
 }
 
@@ -399,7 +417,7 @@ void declare(Form& f, ReportRequest& r) {
   declare(f, r.window);
   declare(f, r.settings);
   add(f, r.targets, kOtherGpus);
-  add(f, r.settings.cluster.hourly_usd, kPrice);
+  declare_bill(f, r.settings.cluster);
 }
 
 void declare(Form& f, ServeRequest& r) {

@@ -21,6 +21,7 @@ std::vector<std::string_view> Field::spellings() const {
       {"seq", "sequence", "seq-len", "input-tokens"},
       {"new-tokens", "output-tokens"},
       {"node-gpus", "gpus-per-node"},
+      {"clock", "sm-clock-mhz"},
       {"weights", "weight-bits"}};
   std::vector<std::string_view> all{name};
   for (const auto& alike : settings) {

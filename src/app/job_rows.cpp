@@ -26,11 +26,14 @@ JobRows::JobRows(TableReader& table, const Form& form, const TableSource& source
   std::ranges::stable_partition(m_fields, [&](const auto& one) {
     return dashed(table.names()[one.first]) != one.second->name;
   });
+  const bool is_mixed = table.column("network") && table.column("config");
+  const Form other(form.command == "network" ? "plan serving" : "network");
   note_unread(table, m_note, [&](const std::string& name) {
     const auto is_among = [&](RunFigures figures) {
       return std::ranges::count(figures, name, &RunFigure::column) > 0;
     };
-    return field_of(name) != nullptr || name == "model" || name.starts_with("x_") ||
+    return field_of(name) != nullptr || (is_mixed && other.find(name) != nullptr) ||
+           name == "model" || name == "step_ms" || name.starts_with("x_") ||
            name.starts_with("pred_") || is_among(network_figures()) ||
            is_among(serving_figures()) || is_among(training_figures());
   });
@@ -46,7 +49,8 @@ Cells JobRows::settings() {
     const bool is_text = field->type == "VERSION" || field->type == "MODEL";
     cells[field->name] = is_text ? std::string(m_table.text(column))
                                  : m_table.plain_text(column, field->type.starts_with("N") ||
-                                                                  field->type == "WATTS,...");
+                                                                  field->type == "WATTS,..." ||
+                                                                  field->type == "MHZ,...");
   }
   std::error_code ignored;
   const auto is_beside = [&](const std::string& name) {

@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "gemmcast/error.hpp"
 #include "network/network.hpp"
+#include "power/bill.hpp"
 #include "program/placement.hpp"
 #include "runs/link_timings.hpp"
 #include "serving/serving.hpp"
@@ -109,16 +110,29 @@ std::optional<double> Jobs::price_of(const Device& device, const Prices& prices)
 std::vector<Cluster> Jobs::clusters_of(const std::shared_ptr<const Device>& device,
                                        const ClusterSettings& s) {
   constexpr std::size_t kMostLimits = 32;
-  if (s.power_limits.size() > kMostLimits)
-    throw InputError(fmt::format("--power-limit may give up to {} limits", kMostLimits));
+  const auto count = [](const auto& values) { return std::max<std::size_t>(1, values.size()); };
+  if (count(s.power_limits) * count(s.clocks_mhz) > kMostLimits)
+    throw InputError(
+        fmt::format("--power-limit and --clock may give up to {} limits", kMostLimits));
+  power::check_site(s.site);
   const std::string links = fmt::format("{} {} {}", s.gpus_per_node.value_or(0),
                                         s.network_gbps.value_or(0), fmt::join(s.links, "\n"));
   Cluster cluster = remembered(m_clusters, std::pair(device.get(), links),
                                [&] { return linked_cluster(device, s); });
   cluster.usd_per_gpu_hour = price_of(*device, s.hourly_usd);
-  std::vector<Cluster> clusters(std::max<std::size_t>(1, s.power_limits.size()), cluster);
-  for (std::size_t at = 0; const auto& [value, is_percent] : s.power_limits)
-    clusters[at++].power_limit_w = is_percent ? device->tdp_w * value / 100 : value;
+  cluster.purchase_usd = price_of(*device, s.purchase_usd);
+  cluster.site = s.site;
+  std::vector<Cluster> clusters;
+  for (std::size_t limit = 0; limit < count(s.power_limits); ++limit) {
+    if (limit < s.power_limits.size()) {
+      const auto& [value, is_percent] = s.power_limits[limit];
+      cluster.power_limit_w = is_percent ? device->tdp_w * value / 100 : value;
+    }
+    for (std::size_t clock = 0; clock < count(s.clocks_mhz); ++clock) {
+      if (clock < s.clocks_mhz.size()) cluster.clock_mhz = s.clocks_mhz[clock];
+      clusters.push_back(cluster);
+    }
+  }
   return clusters;
 }
 
@@ -131,23 +145,30 @@ std::vector<Cluster> Jobs::clusters_of(const std::vector<std::string>& devices,
     const auto device = remembered(m_devices, name, [&] { return m_session.device(name); });
     std::ranges::copy(clusters_of(device, settings), std::back_inserter(clusters));
     if (clusters.size() > kMostClusters)
-      throw InputError(
-          fmt::format("the devices and --power-limit may give up to {} machines", kMostClusters));
+      throw InputError(fmt::format(
+          "the devices, --power-limit and --clock may give up to {} machines", kMostClusters));
   }
   for (const Cluster& cluster : clusters) check_limit(cluster);
   return clusters;
 }
 
 void Jobs::check_limit(const Cluster& cluster) {
-  validate_power_limit(*cluster.device, cluster.power_limit_w);
-  if (const auto warning = power_limit_warning(*cluster.device, cluster.power_limit_w))
-    warn_once(*warning);
+  const Device& device = *cluster.device;
+  validate(Query{.gemm = {.dtype = Dtype::fp32},
+                 .device = cluster.device,
+                 .power_limit_w = cluster.power_limit_w,
+                 .sm_clock_mhz = cluster.clock_mhz});
+  for (const auto& warning : {power_limit_warning(device, cluster.power_limit_w),
+                              clock_warning(device, cluster.clock_mhz)}) {
+    if (warning) warn_once(*warning);
+  }
 }
 
 Cluster Jobs::only_cluster(const std::vector<std::string>& devices,
                            const ClusterSettings& settings) {
   const std::vector<Cluster> clusters = clusters_of(devices, settings);
-  if (clusters.size() > 1) throw InputError("a row takes one device and one power limit");
+  if (clusters.size() > 1)
+    throw InputError("a row takes one device, one power limit and one clock");
   return clusters.front();
 }
 

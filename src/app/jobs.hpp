@@ -23,15 +23,15 @@ class Jobs {
   const workload::Workload& workload_of(const PlanSettings& settings);
   const workload::Workload& workload_of(const NetworkRequest& request);
 
-  /// One for each power limit.
+  /// One for each power limit and clock.
   std::vector<Cluster> clusters_of(const std::shared_ptr<const Device>& device,
                                    const ClusterSettings& settings);
-  /// Throws InputError for an impossible limit, and warns of one that the board may reject.
+  /// Throws InputError for an impossible limit or clock, and warns of one that the board may
+  /// reject.
   void check_limit(const Cluster& cluster);
   /// One for each device and power limit, and checked.
   std::vector<Cluster> clusters_of(const std::vector<std::string>& devices,
                                    const ClusterSettings& settings);
-  [[nodiscard]] std::optional<double> price_of(const Device& device, const Prices& prices) const;
 
   /// For each of the settings' batches and numbers of GPUs.
   std::vector<NetworkRun> network_runs(const workload::Workload& workload,
@@ -55,6 +55,7 @@ class Jobs {
   Costs& costs();
 
  private:
+  [[nodiscard]] std::optional<double> price_of(const Device& device, const Prices& prices) const;
   Cluster linked_cluster(const std::shared_ptr<const Device>& device,
                          const ClusterSettings& settings);
   Cluster only_cluster(const std::vector<std::string>& devices, const ClusterSettings& settings);

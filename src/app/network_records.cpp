@@ -4,7 +4,7 @@
 
 #include "cluster/fabric.hpp"
 #include "learn/family.hpp"
-#include "records.hpp"
+#include "power_records.hpp"
 
 namespace gemmcast::app {
 namespace {
@@ -57,8 +57,8 @@ Record record_of(const workload::Workload& workload, const NetworkRun& result) {
       .add("tensor_parallel", job.layout.tensor)
       .add("pipeline_parallel", job.layout.pipeline)
       .add("jobs", job.jobs);
-  record.add("link", job.layout.gpus > 1 ? Cell{job.cluster.fabric->name()} : Cell{})
-      .add("power_limit_w", cell_of(job.cluster.power_limit_w));
+  record.add("link", job.layout.gpus > 1 ? Cell{job.cluster.fabric->name()} : Cell{});
+  add_board_settings(record, job.cluster);
   record.add("parameters", answer.linpack_order ? Cell{} : whole_cell(answer.parameters))
       .add("forward_macs", whole_cell(answer.forward_macs));
   record.add("pred_step_ms", answer.step.total_ms())
@@ -67,6 +67,7 @@ Record record_of(const workload::Workload& workload, const NetworkRun& result) {
   record.add("pred_samples_per_s", answer.samples_per_s)
       .add("pred_power_w", cell_of(answer.power_w))
       .add("pred_energy_j", cell_of(answer.energy_j));
+  add_gpu_power(record, answer.gpu_power);
   record.add("pred_tflops", answer.tflops)
       .add("pred_peak_share", answer.peak_share)
       .add("pred_busy_share", answer.busy_share);
@@ -89,8 +90,11 @@ Record record_of(const workload::Workload& workload, const NetworkRun& result) {
         .add("pred_decode_ms", generation->decode_ms);
     record.add("pred_decode_tokens_per_s", generation->decode_tokens_per_s)
         .add("pred_tokens_per_s", generation->tokens_per_s);
-    record.add("pred_joules_per_token", cell_of(generation->joules_per_token))
-        .add("pred_generation_power_w", cell_of(generation->power_w));
+    record.add("pred_joules_per_token", cell_of(generation->joules_per_token));
+    const std::optional<GpuPower>& each = generation->gpu_power;
+    record.add("pred_generation_power_w",
+               each ? Cell{static_cast<double>(job.layout.gpus) * each->mean_w} : Cell{});
+    add_gpu_power(record, each, "pred_generation_");
   }
   if (job.jobs > 1) record.add("jobs_basis", "estimate");
   record.add("uncosted", cell_of(fmt::format("{}", fmt::join(workload.uncosted(), "; "))));
@@ -139,13 +143,16 @@ Records link_records(const NetworkJob& job) {
 Records records_of(const NetworkRequest& request, const NetworkResult& result) {
   Records records;
   if (request.part == NetworkRequest::Part::links) return link_records(result.runs.back().job);
+  if (request.part == NetworkRequest::Part::limits)
+    return limit_records(result.limits,
+                         [&](const NetworkRun& run) { return record_of(result.workload, run); });
   for (const NetworkRun& answer : result.runs) {
     const NetworkJob& job = answer.job;
     if (request.part == NetworkRequest::Part::layers) {
-      for (Record& layer : layer_records(answer, SIZE_MAX)) {
-        records.push_back(layer.add("batch", job.batch)
-                              .add("gpus", job.layout.gpus)
-                              .add("power_limit_w", cell_of(job.cluster.power_limit_w)));
+      for (const Record& layer : layer_records(answer, SIZE_MAX)) {
+        add_board_settings(
+            records.emplace_back(layer).add("batch", job.batch).add("gpus", job.layout.gpus),
+            job.cluster);
       }
       continue;
     }
@@ -169,11 +176,11 @@ Records records_of(const CompareResult& result) {
         .add("throughput_lo", one.throughput_interval.low)
         .add("throughput_hi", one.throughput_interval.high)
         .add("throughput_per_w", cell_of(one.throughput_per_w))
-        .add("usd_per_hour", cell_of(one.usd_per_hour))
         .add("cost_per_run_usd", cell_of(one.usd_per_run))
         .add("throughput_per_usd", cell_of(one.throughput_per_usd))
         .add("share_of_best", one.share_of_best)
         .add("within_interval_of_best", one.is_within_interval_of_best);
+    add_bill(records.back(), one.bill);
   }
   return records;
 }

@@ -1,5 +1,6 @@
 #include "jobs.hpp"
 #include "network/network.hpp"
+#include "power_records.hpp"
 #include "unused.hpp"
 
 namespace gemmcast {
@@ -35,6 +36,15 @@ NetworkResult Session::network(const NetworkRequest& request) {
                                         request.part == Part::layers ? 10 : 5),
                       std::back_inserter(result.runs));
   }
+  if (request.part != Part::limits) {
+    m_options.listener.unused({"max-slowdown", "host-power"}, "without --show limits");
+    return result;
+  }
+  if (result.runs.size() > 1)
+    throw InputError("--show limits takes one batch, one number of GPUs, one limit and one clock");
+  const NetworkJob& job = result.runs.front().job;
+  result.limits = network_limits(jobs.costs(), result.workload, job, request.most_slowdown_pct);
+  app::require_limits(result.limits, job.device());
   return result;
 }
 

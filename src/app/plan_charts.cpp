@@ -4,6 +4,7 @@
 
 #include "core/text.hpp"
 #include "plans.hpp"
+#include "power_records.hpp"
 
 namespace gemmcast::app {
 namespace {
@@ -97,6 +98,7 @@ Table shown_plans(Records plans, std::string name) {
                       {"recompute", "recompute"},
                       {"micro_batch", "micro"},
                       {"power_limit_w", "limit W"},
+                      {"sm_clock_mhz", "MHz"},
                       {"pred_batch", "batch"},
                       {"pred_ttft_ms", "TTFT ms"},
                       {"pred_tpot_ms", "TPOT ms"},
@@ -144,6 +146,7 @@ report::Section plan_section(const Records& plans, const Records& curve) {
        {std::pair{"bound_by", "No plan meets the goal. The first is bound by"},
         {"advice", "Advice:"},
         {"estimated", "No measurement checks:"},
+        {"bill_leaves_out", "The bill leaves out"},
         {"approximated", "Approximated:"}}) {
     if (!first.text(column).empty())
       section.note += fmt::format("{} {}. ", label, first.text(column));
@@ -165,10 +168,14 @@ report::Section plan_section(Session& session, const Request& request, Records* 
     asked.part = curve_part;
     const auto result = session.plan(asked);
     const Records curve = records_of(asked, result);
+    asked.part = decltype(curve_part)::limits;
+    const Records limits = records_of(asked, result);
     asked.part = {};
     const Records plans = records_of(asked, result);
     if (rows != nullptr) *rows = plans;
-    return plan_section(plans, curve);
+    report::Section section = plan_section(plans, curve);
+    add_limits(section, limits);
+    return section;
   };
   if (const auto* serving = std::get_if<ServingRequest>(&request))
     return both(*serving, ServingRequest::Part::front);

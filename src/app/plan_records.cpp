@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "plans.hpp"
+#include "power/bill.hpp"
+#include "power_records.hpp"
 #include "program/placement.hpp"
 #include "serving/serving.hpp"
 
@@ -61,15 +63,36 @@ void add_notes(Record& record, const workload::Workload& workload) {
   record.add("approximated", cell_of(fmt::format("{}", fmt::join(workload.approximations, "; "))));
 }
 
-Records option_records(const auto& options, const workload::Workload& workload,
-                       const PlanSettings& settings) {
+Record option_record(const auto& option, const workload::Workload& workload,
+                     const PlanSettings& settings) {
+  Record record = record_of(option, &workload);
+  // Its path or name reads back as the same model; pasted text is too long for a cell.
+  if (!settings.config.value().starts_with('{')) record.cells.front().second = *settings.config;
+  return record;
+}
+
+Records ranked(Records records) {
+  for (std::size_t rank = 0; Record & record : records) record.add("rank", cell_of(++rank));
+  return records;
+}
+
+Records option_records(const auto& options, const auto& result, const PlanSettings& settings) {
   Records records;
-  for (const auto& option : options) {
-    Record& record = records.emplace_back(record_of(option, &workload));
-    // Its path or name reads back as the same model; pasted text is too long for a cell.
-    if (!settings.config.value().starts_with('{')) record.cells.front().second = *settings.config;
-    record.add("rank", cell_of(records.size()));
-  }
+  for (const auto& option : options)
+    records.push_back(option_record(option, result.workload, settings));
+  return ranked(std::move(records));
+}
+
+Records limit_option_records(const auto& result, const PlanSettings& settings) {
+  return ranked(limit_records(result.choice.limits, [&](const auto& option) {
+    return option_record(option, result.workload, settings);
+  }));
+}
+
+/// The first plan has the advice on its power limit.
+Records plan_records(const auto& result, const PlanSettings& settings) {
+  Records records = option_records(result.choice.options, result, settings);
+  add_limit_advice(records.front(), limit_option_records(result, settings));
   return records;
 }
 
@@ -101,9 +124,9 @@ Record record_of(const ServingOption& option, const workload::Workload* workload
         .add("input_tokens", amount(s.input_tokens))
         .add("output_tokens", amount(s.output_tokens))
         .add("concurrency", s.rate_per_s && !s.concurrency ? Cell{} : amount(p.concurrency))
-        .add("rate", s.concurrency ? Cell{} : cell_of(s.rate_per_s))
-        .add("power_limit_w", cell_of(s.cluster.power_limit_w))
-        .add("max_batch", p.start.max_batch)
+        .add("rate", s.concurrency ? Cell{} : cell_of(s.rate_per_s));
+    add_board_settings(record, s.cluster);
+    record.add("max_batch", p.start.max_batch)
         .add("chunk_tokens", p.start.chunk_tokens)
         .add("max_length", p.start.max_length)
         .add("memory_fraction", p.start.memory_fraction)
@@ -122,9 +145,9 @@ Record record_of(const ServingOption& option, const workload::Workload* workload
       .add("pred_tpot_ms", p.tpot_ms)
       .add("pred_tpot_lo_ms", p.tpot_interval_ms.low)
       .add("pred_tpot_hi_ms", p.tpot_interval_ms.high)
-      .add("pred_output_tokens_per_s", p.output_tokens_per_s)
-      .add("pred_gpu_power_w", cell_of(p.gpu_power_w))
-      .add("pred_memory_gib", p.memory.total_bytes() * 0x1p-30)
+      .add("pred_output_tokens_per_s", p.output_tokens_per_s);
+  add_gpu_power(record, p.gpu_power);
+  record.add("pred_memory_gib", p.memory.total_bytes() * 0x1p-30)
       .add("pred_fits", p.fits)
       .add("pred_cache_tokens", amount(p.start.cache_tokens))
       .add("pred_ttft_p99_ms", cell_of(p.ttft_p99_ms))
@@ -141,6 +164,10 @@ Record record_of(const ServingOption& option, const workload::Workload* workload
       .add("basis", cell_of(to_string(p.basis)))
       .add("estimated", cell_of(fmt::format("{}", fmt::join(estimates, "; "))));
   add_parts(record, p.step, p.memory, false);
+  const Bill bill = option.bill();
+  record.add("pred_co2_kg_per_million_tokens",
+             scaled(bill.co2_kg, option.gpu_hours_per_million_tokens()));
+  add_bill(record, bill, s.rate_per_s ? option.total_gpus() : option.replica_gpus());
   if (workload == nullptr) return record;
   record.add("replicas", replicas)
       .add("total_gpus", amount(option.total_gpus()))
@@ -174,56 +201,50 @@ Record record_of(const TrainingOption& option, const workload::Workload* workloa
         .add("sequence", t.sequence)
         .add("micro_batch", t.micro_batch)
         .add("global_batch", t.global_batch)
-        .add("tokens", amount(t.tokens))
-        .add("power_limit_w", cell_of(t.cluster.power_limit_w));
+        .add("tokens", amount(t.tokens));
+    add_board_settings(record, t.cluster);
   }
   const std::optional<double> days = option.days();
+  const Bill bill = option.bill();
   const double gpu_hours = 24 * real(t.layout.gpus) * days.value_or(0);
   record.add("pred_tokens_per_s", p.tokens_per_s)
       .add("pred_step_ms", p.step.total_ms())
-      .add("pred_mfu", p.mfu)
-      .add("pred_gpu_power_w", cell_of(p.gpu_power_w))
-      .add("pred_memory_gib", p.memory.total_bytes() * 0x1p-30)
+      .add("pred_mfu", p.mfu);
+  add_gpu_power(record, p.gpu_power);
+  record.add("pred_memory_gib", p.memory.total_bytes() * 0x1p-30)
       .add("pred_fits", p.fits)
       .add("pred_memory_is_close", p.is_close)
       .add("pred_step_lo_ms", p.step_interval_ms.low)
       .add("pred_step_hi_ms", p.step_interval_ms.high)
       .add("pred_days", cell_of(days))
       .add("pred_gpu_hours", days ? Cell{gpu_hours} : Cell{})
-      .add("pred_usd", days ? scaled(t.cluster.usd_per_gpu_hour, gpu_hours) : Cell{})
-      .add("pred_mwh", days ? scaled(p.gpu_power_w, gpu_hours * 1e-6) : Cell{})
+      .add("pred_usd", days ? scaled(bill.usd, gpu_hours) : Cell{})
+      .add("pred_mwh", days ? scaled(power::mean_w_of(p.gpu_power), gpu_hours * 1e-6) : Cell{})
+      .add("pred_facility_mwh", days ? scaled(bill.facility_w, gpu_hours * 1e-6) : Cell{})
+      .add("pred_electricity_usd", days ? scaled(bill.electricity_usd, gpu_hours) : Cell{})
+      .add("pred_co2_kg", days ? scaled(bill.co2_kg, gpu_hours) : Cell{})
       .add("pred_j_per_million_tokens", scaled(p.joules_per_token, 1e6))
-      .add("pred_usd_per_million_tokens",
-           scaled(t.cluster.usd_per_gpu_hour, 1e6 * real(t.layout.gpus) / (3600 * p.tokens_per_s)))
+      .add("pred_usd_per_million_tokens", scaled(bill.usd, option.gpu_hours_per_million_tokens()))
       .add("basis", cell_of(to_string(p.basis)));
   add_parts(record, p.step, p.memory, true);
+  add_bill(record, bill, real(t.layout.gpus));
   if (workload != nullptr) add_notes(record, *workload);
   return record;
 }
 
 Records records_of(const ServingRequest& request, const ServingResult& result) {
-  return option_records(
-      request.part == ServingRequest::Part::front ? result.choice.front : result.choice.options,
-      result.workload, request.settings);
+  using enum ServingRequest::Part;
+  if (request.part == front) return option_records(result.choice.front, result, request.settings);
+  return request.part == limits ? limit_option_records(result, request.settings)
+                                : plan_records(result, request.settings);
 }
 
 Records records_of(const TrainingRequest& request, const TrainingResult& result) {
   using enum TrainingRequest::Part;
-  const TrainingChoice& choice = result.choice;
-  Records records = option_records(request.part == scaling  ? result.scaling
-                                   : request.part == limits ? choice.limits
-                                                            : choice.options,
-                                   result.workload, request.settings);
-  if (request.part != plans) return records;
-  Record& first =
-      records.front().add("advice", cell_of(fmt::format("{}", fmt::join(choice.advice, "; "))));
-  if (!choice.best_limit) return records;
-  const TrainingPrediction& usual = choice.options.front().prediction;
-  const auto& [held, prediction] = choice.limits[*choice.best_limit];
-  first.add("best_limit_w", cell_of(held.cluster.power_limit_w))
-      .add("best_limit_slowdown_pct", 100 * (usual.tokens_per_s / prediction.tokens_per_s - 1))
-      .add("best_limit_saving_pct",
-           100 * (1 - prediction.joules_per_token.value() / usual.joules_per_token.value()));
+  if (request.part == scaling) return option_records(result.scaling, result, request.settings);
+  if (request.part == limits) return limit_option_records(result, request.settings);
+  Records records = plan_records(result, request.settings);
+  records.front().add("advice", cell_of(fmt::format("{}", fmt::join(result.choice.advice, "; "))));
   return records;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "power_records.hpp"
 #include "serving/serving.hpp"
 #include "training/training.hpp"
 #include "unused.hpp"
@@ -12,9 +13,9 @@ namespace {
 std::vector<Cluster> clusters_to_search(app::Jobs& jobs, const PlanSettings& settings,
                                         const Listener& listener) {
   std::vector<Cluster> clusters = jobs.clusters_of(settings.devices, settings.cluster);
-  if (std::ranges::none_of(clusters,
-                           [](const Cluster& one) { return one.usd_per_gpu_hour.has_value(); }))
-    listener.unused({"price"}, "as no device of the plan has one");
+  if (std::ranges::none_of(
+          clusters, [](const Cluster& one) { return one.usd_per_gpu_hour || one.purchase_usd; }))
+    listener.unused({"price", "purchase"}, "as no device of the plan has one");
   return clusters;
 }
 
@@ -41,6 +42,8 @@ ServingResult Session::plan(const ServingRequest& request) {
   const ServingOption& best = result.choice.options.front();
   for (const std::string& warning : engines::launch_of(result.workload, best).warnings)
     listener.warn(warning);
+  if (request.part == ServingRequest::Part::limits && best.binds.empty())
+    app::require_limits(result.choice.limits, best.serving.device());
   if (!best.binds.empty())
     listener.warn(result.failure = "no plan meets the goal. The closest is bound by " + best.binds);
   return result;
@@ -68,6 +71,8 @@ TrainingResult Session::plan(const TrainingRequest& request) {
   }
   if (!result.failure.empty()) m_options.listener.warn(result.failure);
   for (const std::string& advice : result.choice.advice) m_options.listener.note(advice);
+  if (request.part == TrainingRequest::Part::limits && prediction.fits)
+    app::require_limits(result.choice.limits, best.device());
   if (request.part == TrainingRequest::Part::scaling)
     result.scaling = scaling_of(jobs.costs(), result.workload, best);
   return result;

@@ -60,12 +60,16 @@ std::optional<std::string> Relevance::doubt_of(const Software& software,
   };
   if (knows(named) || m_jobs.stated.contains(kind)) return std::nullopt;
   std::set<std::string> learnt;
-  for (const auto& [scope, runs] : m_jobs.coverage) learnt.insert(software_text(scope));
+  for (const auto& [scope, runs] : m_jobs.coverage) {
+    if (!scope.starts_with(power_scopes_of(device)[0])) learnt.insert(software_text(scope));
+  }
   for (const auto& [scope, values] : m_jobs.stated) learnt.insert(software_text(scope));
   const std::string mismatch = fmt::format("it has learnt {}, and this is {}",
                                            fmt::join(learnt, "; "), software_text(named));
   if (knows(kind))
     return "the model applies only in what its software shares with other software: " + mismatch;
+  if (knows(power_scopes_of(device)[1]))
+    return "the model applies only in its board's power: " + mismatch;
   if (has_rows_of(nullptr, device)) return std::nullopt;
   return fmt::format("the model does not apply, so the answer is the built-in one: {}",
                      learnt.empty() ? "it has no rows of " + device.name : mismatch);

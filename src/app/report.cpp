@@ -85,7 +85,9 @@ class ReportBuilder {
                                m_request.targets,
                                m_request.settings.cluster,
                                TraceRequest::Part::all};
-      for (const TraceResult& result : analyse_trace(file, asked, m_session))
+      for (const TraceResult& result : analyse_trace(
+               file, asked, m_session,
+               asked.cluster.power_limits.size() < 2 && asked.cluster.clocks_mhz.size() < 2))
         m_sections.push_back(trace_section(result));
     } else if (file.kind() == table && trim(start).starts_with('{') && !starts_json_rows(start)) {
       add_network(operand);

@@ -11,7 +11,8 @@
 #include "jobs.hpp"
 #include "learn/family.hpp"
 #include "learn/screening.hpp"
-#include "records.hpp"
+#include "network/network.hpp"
+#include "power_records.hpp"
 #include "report/sections.hpp"
 
 namespace gemmcast::app {
@@ -59,8 +60,8 @@ report::Section network_section(const std::string& name,
   Jobs jobs(session);
   const workload::Workload workload = jobs.workload_of(name, settings);
   if (!device) throw InputError("--device is missing: 'gemmcast devices' lists them");
-  if (settings.cluster.power_limits.size() > 1)
-    throw InputError("a report takes one --power-limit");
+  if (settings.cluster.power_limits.size() > 1 || settings.cluster.clocks_mhz.size() > 1)
+    throw InputError("a report takes one --power-limit and one --clock");
   if (settings.gpus.empty()) settings.gpus = {1, 2, 4, 8};
   if (settings.batches.empty() && !workload.linpack_order) settings.batches = {1, 16, 64};
   Records records;
@@ -90,30 +91,35 @@ report::Section network_section(const std::string& name,
   const auto word = [&](std::string_view column) {
     return std::get<std::string>(records.front().cell(column));
   };
-  return {fmt::format("{} on {}", word("network"), word("device")),
-          fmt::format("Predicted: {}, {}, {}.", word("mode"), word("dtype"), word("stack")),
-          {scaling,
-           {"Throughput against batch",
-            {"Batch for each GPU", true},
-            {"Throughput (samples/s)", true},
-            lines_of(records, "gpus", "batch", "pred_samples_per_s")},
-           costliest},
-          {shown_table(records,
-                       {{"batch", "Batch"},
-                        {"gpus", "GPUs"},
-                        {"pred_step_ms", "Step (ms)"},
-                        {"pred_step_lo_ms", "90% from"},
-                        {"pred_step_hi_ms", "to"},
-                        {"pred_samples_per_s", "Samples/s"},
-                        {"pred_tokens_per_s", "Tokens/s"},
-                        {"pred_gflops", "GFLOP/s"},
-                        {"pred_power_w", "Power (W)"},
-                        {"pred_energy_j", "Energy (J)"},
-                        {"memory_gb", "Memory (GB)"},
-                        {"fits", "Fits"},
-                        {"basis", "Basis"},
-                        {"uncosted", "Not costed"}},
-                       "Results")}};
+  report::Section section{
+      fmt::format("{} on {}", word("network"), word("device")),
+      fmt::format("Predicted: {}, {}, {}.", word("mode"), word("dtype"), word("stack")),
+      {scaling,
+       {"Throughput against batch",
+        {"Batch for each GPU", true},
+        {"Throughput (samples/s)", true},
+        lines_of(records, "gpus", "batch", "pred_samples_per_s")},
+       costliest},
+      {shown_table(records,
+                   {{"batch", "Batch"},
+                    {"gpus", "GPUs"},
+                    {"pred_step_ms", "Step (ms)"},
+                    {"pred_step_lo_ms", "90% from"},
+                    {"pred_step_hi_ms", "to"},
+                    {"pred_samples_per_s", "Samples/s"},
+                    {"pred_tokens_per_s", "Tokens/s"},
+                    {"pred_gflops", "GFLOP/s"},
+                    {"pred_power_w", "Power (W)"},
+                    {"pred_energy_j", "Energy (J)"},
+                    {"memory_gb", "Memory (GB)"},
+                    {"fits", "Fits"},
+                    {"basis", "Basis"},
+                    {"uncosted", "Not costed"}},
+                   "Results")}};
+  add_limits(section,
+             limit_records(network_limits(jobs.costs(), workload, last.job, {}),
+                           [&](const NetworkRun& run) { return record_of(workload, run); }));
+  return section;
 }
 
 report::Section power_section(importers::ForeignFile& file, const Catalogue& catalogue,

@@ -20,12 +20,27 @@ RunFigures figures_of(std::string_view command) {
                                      : training_figures();
 }
 
+/// Of the row that the table is at. One table may mix networks with another kind.
 std::string command_of(const TableReader& table) {
   const auto has = [&](std::string_view name) { return table.column(name).has_value(); };
+  if (has("network") && (!has("config") || !table.text(table.column("network")).empty()))
+    return "network";
   if (has("tpot_ms") || has("ttft_ms") || has("output_tokens_per_s")) return "plan serving";
   if (has("tokens_per_s") || has("peak_memory_gib")) return "plan training";
   if (!has("config")) return "network";
   return has("global_batch") || has("micro_batch") ? "plan training" : "plan serving";
+}
+
+std::optional<std::size_t> column_of(const TableReader& table, const RunFigure& figure,
+                                     RunFigures figures) {
+  if (figure.column == "runtime_ms" && table.column("step_ms")) return table.column("step_ms");
+  if (figure.quantity != RunFigure::Quantity::power) return table.column(figure.column);
+  // A table's reader gives every spelling of a power one name. A network's is of all its GPUs,
+  // unless the header says otherwise.
+  const std::optional<std::size_t> column = table.column("power_w");
+  const bool is_of_all = column && std::ranges::count(figures, "power_w", &RunFigure::column) > 0 &&
+                         to_lower(table.header()[*column]).find("gpu") == std::string::npos;
+  return is_of_all == (figure.column == "power_w") ? column : std::nullopt;
 }
 
 /// A source's doubt is of its speeds, and leaves its memory.
@@ -33,9 +48,7 @@ Cells figures_in(const TableReader& table, RunFigures figures) {
   const bool is_suspect = table.number(table.column("x_suspect")) == 1.0;
   Cells cells;
   for (const RunFigure& figure : figures) {
-    // A table's reader knows every spelling of a power as that of a kernel.
-    const std::optional<double> value =
-        table.positive(table.column(figure.column == "gpu_power_w" ? "power_w" : figure.column));
+    const std::optional<double> value = table.positive(column_of(table, figure, figures));
     if (value && (!is_suspect || figure.quantity == RunFigure::Quantity::memory))
       cells[std::string(figure.column)] = fmt::format("{}", *value);
   }
@@ -85,15 +98,21 @@ void RunReader::make_self_contained(Cells& run) {
 
 std::size_t RunReader::read(TableReader& table, const TableSource& source, const Cells& flags,
                             Findings& findings) {
-  const Form& form = m_forms.at(command_of(table));
-  const auto config = flags.find(form.command == "network" ? "network" : "config");
-  JobRows rows(table, form, source,
-               config == flags.end() ? std::nullopt : std::optional(config->second),
-               m_session.options().listener);
+  std::map<std::string, JobRows> rows_by_command;
   std::size_t count = 0;
   for (; table.next(); ++count) {
     if (count == kMostRuns)
       table.fail(fmt::format("a table may have up to {} measured runs", kMostRuns));
+    const Form& form = m_forms.at(command_of(table));
+    const auto config = flags.find(form.command == "network" ? "network" : "config");
+    // The columns that are not read are named once.
+    const Listener quiet;
+    JobRows& rows =
+        rows_by_command
+            .try_emplace(form.command, table, form, source,
+                         config == flags.end() ? std::nullopt : std::optional(config->second),
+                         rows_by_command.empty() ? m_session.options().listener : quiet)
+            .first->second;
     const std::size_t index = m_stored.runs.size();
     const std::string location = fmt::format("{}:{}", table.name(), table.line());
     try {
@@ -141,7 +160,9 @@ MeasuredRun RunReader::run_of(std::size_t index, Purpose purpose) {
   MeasuredRun run;
   if (const auto* network = std::get_if<NetworkRequest>(&form.request)) {
     const NetworkJob job = m_jobs.one_job(*network);
-    run = measured_run(m_jobs.costs(), m_jobs.workload_of(*network), job);
+    const workload::Workload& workload = m_jobs.workload_of(*network);
+    run = cells.contains("output_tokens_per_s") ? measured_generation(m_jobs.costs(), workload, job)
+                                                : measured_run(m_jobs.costs(), workload, job);
   } else if (const auto* plan = std::get_if<TrainingRequest>(&form.request)) {
     const Training training = m_jobs.one_job(*plan);
     run = measured_run(m_jobs.costs(), m_jobs.workload_of(plan->settings), training);

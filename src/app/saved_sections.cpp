@@ -3,6 +3,7 @@
 #include "core/text.hpp"
 #include "gemmcast/error.hpp"
 #include "plans.hpp"
+#include "power_records.hpp"
 #include "report/sections.hpp"
 #include "report_parts.hpp"
 
@@ -25,13 +26,20 @@ Records first_records(importers::ForeignFile& file) {
   return records;
 }
 
+bool is_of_a_sweep(const Record& row) {
+  return row.number("power_limit_w") && row.number("time_change_pct") &&
+         row.number("energy_change_pct") && row.number("energy_change_hi_pct");
+}
+
 }  // namespace
 
 report::Section saved_plans_section(importers::ForeignFile& file) {
   Records plans = first_records(file);
   std::erase_if(plans, [](const Record& plan) { return !plan.number("pred_memory_gib"); });
   if (plans.empty()) throw InputError(file.name() + " has no plans");
-  return plan_section(plans, plans);
+  report::Section section = plan_section(plans, plans);
+  if (std::ranges::all_of(plans, is_of_a_sweep)) add_limits(section, plans);
+  return section;
 }
 
 report::Section saved_table_section(importers::ForeignFile& file) {

@@ -6,6 +6,7 @@
 
 #include "learn/family.hpp"
 #include "plans.hpp"
+#include "power_records.hpp"
 #include "traces.hpp"
 
 namespace gemmcast::app {
@@ -20,7 +21,7 @@ Record origin_of(const Trace& trace) {
       .add("part", cell_of(trace.part));
 }
 
-Records summary_records(const TraceResult& result) {
+Record summary_record(const TraceResult& result) {
   const trace::Summary& summary = result.summary;
   Record record = origin_of(result.trace);
   record.add("device", result.trace.device->name)
@@ -36,24 +37,31 @@ Records summary_records(const TraceResult& result) {
       .add("shapeless_ms", summary.shapeless_ms)
       .add("stray_kernels", result.trace.stray_kernels)
       .add("remarks", cell_of(fmt::format("{}", fmt::join(result.remarks, ". "))));
+  return record;
+}
+
+Record forecast_record(Record record, const trace::Forecast& forecast) {
+  std::vector<std::string> replaced;
+  for (const auto& [from, to] : forecast.replaced)
+    replaced.push_back(fmt::format("{} as {}", to_string(from), to_string(to)));
+  add_board_settings(record.add("target", forecast.cluster.device->name), forecast.cluster);
+  record.add("pred_kernel_ms", forecast.kernel_ms)
+      .add("pred_kernel_lo_ms", forecast.kernel_interval_ms.low)
+      .add("pred_kernel_hi_ms", forecast.kernel_interval_ms.high)
+      .add("pred_span_ms", cell_of(forecast.span_ms));
+  add_gpu_power(record, forecast.gpu_power);
+  return record.add("pred_energy_j", cell_of(forecast.energy_j))
+      .add("pred_usd", cell_of(forecast.usd))
+      .add("basis", cell_of(to_string(forecast.basis)))
+      .add("dtypes", cell_of(fmt::format("{}", fmt::join(replaced, "; "))));
+}
+
+Records summary_records(const TraceResult& result) {
+  const Record summary = summary_record(result);
   Records records;
-  for (const trace::Forecast& forecast : result.forecasts) {
-    std::vector<std::string> replaced;
-    for (const auto& [from, to] : forecast.replaced)
-      replaced.push_back(fmt::format("{} as {}", to_string(from), to_string(to)));
-    records.emplace_back(record)
-        .add("target", forecast.cluster.device->name)
-        .add("power_limit_w", cell_of(forecast.cluster.power_limit_w))
-        .add("pred_kernel_ms", forecast.kernel_ms)
-        .add("pred_kernel_lo_ms", forecast.kernel_interval_ms.low)
-        .add("pred_kernel_hi_ms", forecast.kernel_interval_ms.high)
-        .add("pred_span_ms", cell_of(forecast.span_ms))
-        .add("pred_energy_j", cell_of(forecast.energy_j))
-        .add("pred_usd", cell_of(forecast.usd))
-        .add("basis", cell_of(to_string(forecast.basis)))
-        .add("dtypes", cell_of(fmt::format("{}", fmt::join(replaced, "; "))));
-  }
-  return records.empty() ? Records{record} : records;
+  for (const trace::Forecast& forecast : result.forecasts)
+    records.push_back(forecast_record(summary, forecast));
+  return records.empty() ? Records{summary} : records;
 }
 
 std::string shape_of(const TracedOperation& operation, const trace::Judged* judged) {
@@ -119,7 +127,25 @@ Records trace_records(std::span<const TraceResult> results, TracePart part) {
 }  // namespace
 
 Records records_of(const TraceRequest& request, const std::vector<TraceResult>& results) {
-  return trace_records(results, request.part);
+  if (request.part != TracePart::limits) return trace_records(results, request.part);
+  Records records;
+  for (const TraceResult& result : results) {
+    for (Records& sweep : sweeps_of(result)) std::ranges::move(sweep, std::back_inserter(records));
+  }
+  return records;
+}
+
+std::vector<Records> sweeps_of(const TraceResult& result) {
+  const Record summary = summary_record(result);
+  std::vector<Records> sweeps;
+  for (Record& record : limit_records(result.limits, [&](const trace::Forecast& forecast) {
+         return forecast_record(summary, forecast);
+       })) {
+    if (sweeps.empty() || sweeps.back().back().text("target") != record.text("target"))
+      sweeps.emplace_back();
+    sweeps.back().push_back(std::move(record));
+  }
+  return sweeps;
 }
 
 std::string title_of(const Trace& trace) {
@@ -154,9 +180,11 @@ Table shown_trace(const TraceResult& result, TracePart part, std::string name) {
     return shown_table(records,
                        {{"target", "on"},
                         {"power_limit_w", "limit W"},
+                        {"sm_clock_mhz", "MHz"},
                         {"pred_kernel_ms", "kernel ms"},
                         {"interval", "90% interval"},
                         {"pred_span_ms", "span ms"},
+                        {"pred_gpu_power_w", "W"},
                         {"pred_energy_j", "J"},
                         {"pred_usd", "$"},
                         {"basis", "basis"},
@@ -204,12 +232,15 @@ report::Section trace_section(const TraceResult& result) {
     against.series[one.gain_ms > 0 ? 1 : 0].points.push_back(
         {one.prediction.runtime_ms, result.trace.operations[one.operation].call_ms()});
   std::erase_if(against.series, [](const report::Series& series) { return series.points.empty(); });
-  return {title_of(result.trace),
-          note,
-          {parts_chart("Where the time goes", "Time (ms)", parts_of(result.summary)), against},
-          {shown_trace(result, TracePart::summary, "On other GPUs"),
-           shown_trace(result, TracePart::slow, "What is slow"),
-           shown_trace(result, TracePart::all, "All operations")}};
+  report::Section section{
+      title_of(result.trace),
+      note,
+      {parts_chart("Where the time goes", "Time (ms)", parts_of(result.summary)), against},
+      {shown_trace(result, TracePart::summary, "On other GPUs"),
+       shown_trace(result, TracePart::slow, "What is slow"),
+       shown_trace(result, TracePart::all, "All operations")}};
+  for (const Records& sweep : sweeps_of(result)) add_limits(section, sweep);
+  return section;
 }
 
 }  // namespace gemmcast::app

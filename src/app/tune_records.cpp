@@ -1,5 +1,5 @@
 #include "ops/gemm/tiling.hpp"
-#include "records.hpp"
+#include "power_records.hpp"
 #include "tune/candidates.hpp"
 
 namespace gemmcast::app {
@@ -72,9 +72,7 @@ void add_covered_call(Record& record, const tune::Call& call, const tune::Kernel
 void add_setting(Record& record, const tune::Setting& setting, std::string_view label) {
   add_query(record, setting.query, label);
   add_prediction(record, setting.prediction);
-  record.add("time_change_pct", 100 * (setting.time_ratio - 1))
-      .add("energy_change_pct", 100 * (setting.energy_ratio - 1))
-      .add("recommended", std::int64_t{setting.is_best});
+  add_tradeoff(record, setting.tradeoff);
 }
 
 void add_advice(Record& record, Query query, const tune::Advice& advice, std::string_view label) {

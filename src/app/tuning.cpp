@@ -230,8 +230,8 @@ TuneResult Session::tune(const TuneRequest& request) {
     if (request.sweep) {
       std::vector<double> values(request.sweep_values.rbegin(), request.sweep_values.rend());
       if (values.empty()) values = usual_settings(query, *request.sweep);
-      result.sweeps.push_back(sweep_settings(predictor, query, *request.sweep, values,
-                                             request.max_slowdown_pct.value_or(5) / 100));
+      result.sweeps.push_back(
+          sweep_settings(predictor, query, *request.sweep, values, request.max_slowdown_pct));
     } else if (request.advises) {
       result.advice.emplace_back(predictor.predict(query), tune::advise(predictor, query));
     } else if (!request.cover) {

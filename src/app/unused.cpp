@@ -35,6 +35,7 @@ bool has_any(const workload::Workload& workload) {
 }
 
 void tell_unused_in_plans(const Listener& listener, const PlanSettings& settings) {
+  if (settings.cluster.purchase_usd.empty()) listener.unused({"years"}, "without --purchase");
   if (settings.input)
     listener.unused({"ttft", "tpot", "days", "max-slowdown", "objective", "top", "show"},
                     "on a table, where nothing is searched");
@@ -113,13 +114,14 @@ void tell_unused(const Session& session, const CompareRequest& request,
   const Listener& listener = session.options().listener;
   if (result.contenders.empty()) {
     return listener.unused({"mode", "stack", "seq", "new-tokens", "image-size", "price", "purchase",
-                            "electricity", "years"},
+                            "electricity", "years", "host-power", "pue", "carbon"},
                            "on a benchmark's output");
   }
   listener.unused({"config"}, "but on a server's benchmark");
-  if (request.purchase_usd.empty()) listener.unused({"electricity", "years"}, "without --purchase");
+  if (request.settings.cluster.purchase_usd.empty())
+    listener.unused({"years"}, "without --purchase");
   if (std::ranges::none_of(result.contenders,
-                           [](const Contender& one) { return one.usd_per_hour.has_value(); }))
+                           [](const Contender& one) { return one.bill.usd.has_value(); }))
     listener.unused({"price", "purchase"}, "as no device that is compared has one");
   if (result.workload) {
     listener.unused({"regime", "accumulate", "timer", "operands"}, "on a network");

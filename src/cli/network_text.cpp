@@ -61,6 +61,7 @@ std::string describe_network(const workload::Workload& workload, const NetworkJo
                                     workload.linpack_order ? "order" : "batch"},
                                    {"gpus", "GPUs"},
                                    {"power_limit_w", "limit W"},
+                                   {"sm_clock_mhz", "MHz"},
                                    {"pred_step_ms", "step ms"},
                                    {"interval", "90% interval"},
                                    {workload.linpack_order ? "pred_gflops" : "pred_samples_per_s",
@@ -77,6 +78,7 @@ std::string describe_network(const workload::Workload& workload, const NetworkJo
             brief_table(records, {{"batch", "batch"},
                                   {"gpus", "GPUs"},
                                   {"power_limit_w", "limit W"},
+                                  {"sm_clock_mhz", "MHz"},
                                   {"pred_first_token_ms", "first token ms"},
                                   {"pred_decode_ms", "next token ms"},
                                   {"pred_tokens_per_s", "tokens/s"},
@@ -89,6 +91,7 @@ std::string describe_network(const workload::Workload& workload, const NetworkJo
             brief_table(records, {{"batch", "batch"},
                                   {"gpus", "GPUs"},
                                   {"power_limit_w", "limit W"},
+                                  {"sm_clock_mhz", "MHz"},
                                   {"split", "split"},
                                   {"pred_speedup", "speed-up"},
                                   {"pred_efficiency", "efficiency"},
@@ -117,8 +120,10 @@ std::string describe_network(const workload::Workload& workload, const NetworkJo
 }
 
 std::string label_of(const Contender& one) {
-  return (one.gpus > 1 ? fmt::format("{} x ", one.gpus) : "") + one.device->name +
-         (one.power_limit_w ? fmt::format(" at {:g} W", *one.power_limit_w) : "");
+  const Cluster& cluster = one.cluster;
+  return (one.gpus > 1 ? fmt::format("{} x ", one.gpus) : "") + cluster.device->name +
+         (cluster.power_limit_w ? fmt::format(" at {:g} W", *cluster.power_limit_w) : "") +
+         (cluster.clock_mhz ? fmt::format(" at {:g} MHz", *cluster.clock_mhz) : "");
 }
 
 std::string verdicts_text(const CompareResult& result) {
@@ -133,6 +138,38 @@ std::string verdicts_text(const CompareResult& result) {
   if (!std::ranges::all_of(result.contenders, &Contender::fits))
     text += "Rows that do not fit in memory are left out of these verdicts.\n";
   return text.empty() ? text : "\n" + text;
+}
+
+std::string bills_text(const Records& contenders) {
+  std::vector<std::string> left_out;
+  bool has_more_than_rent = false;
+  for (const Record& one : contenders) {
+    has_more_than_rent = has_more_than_rent || one.number("pred_owning_usd_per_hour") ||
+                         one.number("pred_electricity_usd_per_hour") ||
+                         one.number("pred_co2_kg_per_hour");
+    const std::string parts = one.text("bill_leaves_out");
+    for (const std::string_view part : split(parts, ';')) {
+      if (!part.empty() && std::ranges::count(left_out, trim(part)) == 0)
+        left_out.emplace_back(trim(part));
+    }
+  }
+  std::string text;
+  if (has_more_than_rent)
+    text += "\nEach hour\n" +
+            brief_table(contenders, {{"device", "device"},
+                                     {"batch", "batch"},
+                                     {"gpus", "GPUs"},
+                                     {"power_limit_w", "limit W"},
+                                     {"sm_clock_mhz", "MHz"},
+                                     {"pred_facility_w", "W in all"},
+                                     {"rent_usd_per_hour", "$ rent"},
+                                     {"pred_owning_usd_per_hour", "$ owning"},
+                                     {"pred_electricity_usd_per_hour", "$ electricity"},
+                                     {"pred_co2_kg_per_hour", "kg CO2e"},
+                                     {"pred_break_even_days", "days to break even"}});
+  if (!left_out.empty())
+    text += fmt::format("The bill leaves out {}.\n", fmt::join(left_out, "; "));
+  return text;
 }
 
 std::string comparison_title(const CompareRequest& request, const CompareResult& result) {
@@ -153,6 +190,7 @@ std::string text_of(const NetworkRequest& request, const NetworkResult& result) 
   if (request.part == NetworkRequest::Part::links) return links_text(result.runs.back().job);
   const Records records = app::records_of(request, result);
   if (request.part == NetworkRequest::Part::layers) return app::render(Format::table, records);
+  if (request.part == NetworkRequest::Part::limits) return limits_text(records);
   return describe_network(result.workload, result.runs.back().job, records,
                           app::layer_records(result.runs.back(), 5));
 }
@@ -190,6 +228,7 @@ std::string text_of(const CompareRequest& request, const CompareResult& result) 
                              {"batch", "batch"},
                              {"gpus", "GPUs"},
                              {"power_limit_w", "limit W"},
+                             {"sm_clock_mhz", "MHz"},
                              {"run_ms", "ms"},
                              {"throughput", unit},
                              {"interval", "90% interval"},
@@ -200,7 +239,7 @@ std::string text_of(const CompareRequest& request, const CompareResult& result) 
                              {"throughput_per_usd", per_dollar},
                              {"fits", "fits"},
                              {"basis", "basis"}}) +
-         verdicts_text(result);
+         verdicts_text(result) + bills_text(shown);
 }
 
 }  // namespace gemmcast::cli

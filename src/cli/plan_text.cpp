@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "app/plans.hpp"
+#include "app/power_records.hpp"
 #include "core/text.hpp"
 #include "serving/engines/start.hpp"
 #include "text.hpp"
@@ -14,7 +15,9 @@ std::string plans_text(const Records& plans) {
 
 /// Otherwise a dear GPU seems to win on cost.
 std::string price_note(const PlanSettings& settings, Objective objective) {
-  const bool lacks_a_price = settings.cluster.hourly_usd.size() < settings.devices.size();
+  const bool lacks_a_price =
+      std::max(settings.cluster.hourly_usd.size(), settings.cluster.purchase_usd.size()) <
+      settings.devices.size();
   return objective == Objective::cost && settings.devices.size() > 1 && lacks_a_price
              ? "Devices with no --price come after the others, by GPU time, not by dollars.\n"
              : "";
@@ -40,9 +43,25 @@ std::string first_plan_lines(const Record& plan) {
   std::string text =
       parts_line(plan, "step", "ms") + parts_line(plan, "memory", "GiB") +
       line("basis", plan.text("basis") + ", of the kernels that take most of the time");
+  if (const auto low_w = plan.number("pred_gpu_power_lo_w"))
+    text +=
+        line("power", fmt::format("{} W for each GPU, 90% interval {}; {} W in all",
+                                  figure(plan, "pred_gpu_power_w"),
+                                  range_text(*low_w, plan.number("pred_gpu_power_hi_w").value()),
+                                  figure(plan, "pred_facility_w")));
+  text += bill_lines(plan);
   if (!plan.text("estimated").empty())
     text += line("estimate", "no measurement checks " + plan.text("estimated"));
   return text;
+}
+
+/// A limit is advised only to those who ask about energy.
+std::string limit_line(auto request, const auto& result) {
+  if (result.choice.limits.empty() ||
+      (request.goal.objective != Objective::energy && !request.goal.most_slowdown_pct))
+    return "";
+  request.part = decltype(request.part)::limits;
+  return line("energy", app::limit_advice_text(app::records_of(request, result)));
 }
 
 std::string launch_lines(const Launch& launch) {
@@ -62,6 +81,7 @@ std::string text_of(const ServingRequest& request, const ServingResult& result) 
   constexpr std::size_t kFrontPoints = 6;
   const Records plans = app::records_of(request, result);
   if (request.part == ServingRequest::Part::front) return plans_text(plans);
+  if (request.part == ServingRequest::Part::limits) return limits_text(plans);
   const Record& first = plans.front();
   const auto& [serving, prediction, replicas, binds] = result.choice.options.front();
   std::string text = fmt::format(
@@ -85,6 +105,7 @@ std::string text_of(const ServingRequest& request, const ServingResult& result) 
   text += first_plan_lines(first);
   text += line("cache", fmt::format("{:.0f} tokens; requests of up to {}",
                                     prediction.start.cache_tokens, prediction.start.max_length));
+  text += limit_line(request, result);
   text += launch_lines(engines::launch_of(result.workload, result.choice.options.front()));
 
   const auto& front = result.choice.front;
@@ -105,6 +126,7 @@ std::string text_of(const ServingRequest& request, const ServingResult& result) 
 
 std::string text_of(const TrainingRequest& request, const TrainingResult& result) {
   const Records plans = app::records_of(request, result);
+  if (request.part == TrainingRequest::Part::limits) return limits_text(plans);
   if (request.part != TrainingRequest::Part::plans) return plans_text(plans);
   const Record& first = plans.front();
   const auto& [training, prediction] = result.choice.options.front();
@@ -123,12 +145,7 @@ std::string text_of(const TrainingRequest& request, const TrainingResult& result
   if (training.tokens)
     text += line("whole run", fmt::format("{} days, {} GPU-hours", figure(first, "pred_days"),
                                           figure(first, "pred_gpu_hours")));
-  if (first.number("best_limit_w") && request.goal.objective == Objective::energy)
-    text += line("power limit",
-                 fmt::format("{} W saves {:.1f}% of the energy, for {:.1f}% more time",
-                             figure(first, "best_limit_w"), *first.number("best_limit_saving_pct"),
-                             *first.number("best_limit_slowdown_pct")));
-  return text;
+  return text + limit_line(request, result);
 }
 
 }  // namespace gemmcast::cli

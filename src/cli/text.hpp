@@ -16,6 +16,10 @@ std::string query_title(const Query& query);
 /// A labelled line of an answer.
 std::string line(std::string_view label, std::string_view text);
 std::string range_text(double low, double high);
+/// One board's sweep of power limits, and the advice.
+std::string limits_text(const Records& sweep);
+/// Labelled lines, where the user gave any figure of the bill.
+std::string bill_lines(const Record& answer);
 
 std::string text_of(const Predicted& answer, bool explains);
 std::string text_of(const CallTotals& totals);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "app/power_records.hpp"
 #include "app/traces.hpp"
 #include "text.hpp"
 
@@ -31,6 +32,13 @@ std::string text_of(const TraceRequest& request, const std::vector<TraceResult>&
   std::string text;
   for (const TraceResult& result : results) {
     text += (text.empty() ? "" : "\n") + app::title_of(result.trace) + "\n";
+    if (request.part == TraceRequest::Part::limits) {
+      for (const Records& sweep : app::sweeps_of(result))
+        text += "\nOn " + sweep.front().text("target") + "\n" + limits_text(sweep);
+      if (result.limits.empty())
+        text += "  It has no kernels, or its device takes no power limit.\n";
+      continue;
+    }
     Table table = app::shown_trace(result, request.part);
     const std::size_t rows = table.rows.size();
     if (is_summary) text += summary_lines(result);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "power/advice.hpp"
 #include "text.hpp"
 
 namespace gemmcast::cli {
@@ -103,18 +104,21 @@ std::string change_text(double ratio) { return fmt::format("{:+.1f}%", 100 * (ra
 std::string sweep_text(const TuneRequest& request, const std::vector<tune::Setting>& settings,
                        Records records) {
   const bool is_limit = request.sweep == tune::Knob::power_limit;
-  const double slowdown_pct = request.max_slowdown_pct.value_or(5);
-  std::string verdict = fmt::format("No setting is within a slowdown of {:g}%.\n", slowdown_pct);
+  const double slowdown_pct = request.max_slowdown_pct.value_or(power::kUsualSlowdownPct);
+  std::string verdict = fmt::format(
+      "No setting within a slowdown of {:g}% saves more energy than the model's error.\n",
+      slowdown_pct);
   for (std::size_t at = 0; at < settings.size(); ++at) {
     const tune::Setting& setting = settings[at];
     records[at]
-        .add("time", change_text(setting.time_ratio))
-        .add("energy", change_text(setting.energy_ratio));
-    if (!setting.is_best) continue;
+        .add("time", change_text(setting.tradeoff.time_ratio))
+        .add("energy", change_text(setting.tradeoff.energy_ratio));
+    if (!setting.tradeoff.is_best || setting.tradeoff.energy_ratio >= 1) continue;
     verdict = fmt::format(
         "Least energy within a slowdown of {:g}%: {:g} {}, with {} energy and {} time.\n",
         slowdown_pct, is_limit ? setting.query.limit_w() : setting.query.clock_mhz(),
-        is_limit ? "W" : "MHz", change_text(setting.energy_ratio), change_text(setting.time_ratio));
+        is_limit ? "W" : "MHz", change_text(setting.tradeoff.energy_ratio),
+        change_text(setting.tradeoff.time_ratio));
   }
   return brief_table(records, {{"power_limit_w", "limit W"},
                                {"sm_clock_mhz", "MHz"},

@@ -95,6 +95,13 @@ std::optional<std::string> power_limit_warning(const Device& device,
                      device.name, device.min_power_limit_w, device.max_power_limit_w, *limit_w);
 }
 
+std::optional<std::string> clock_warning(const Device& device, std::optional<double> clock_mhz) {
+  const double reached_mhz = std::round(device.boost_mhz * device.boost_headroom);
+  if (!(clock_mhz > reached_mhz)) return std::nullopt;
+  return fmt::format("{} is known to reach {:g} MHz, so it may not hold {:g} MHz", device.name,
+                     reached_mhz, *clock_mhz);
+}
+
 void validate(const Query& query) {
   if (!query.device) throw InputError("no device was given");
   validate(query.gemm);

@@ -6,7 +6,7 @@
 #include <semaphore>
 
 #include "app/plans.hpp"
-#include "app/records.hpp"
+#include "app/power_records.hpp"
 #include "app/support.hpp"
 #include "app/values.hpp"
 #include "core/time_limit.hpp"
@@ -36,6 +36,7 @@ const std::vector<Route>& routes() {
                                       {"tune", "tune", {"m", "n", "k"}},
                                       {"advise", "tune", {"m", "n", "k"}},
                                       {"network", "network", {"network"}},
+                                      {"limits", "network", {"network"}},
                                       {"compare", "compare", {"network"}},
                                       {"serving", "plan serving", {}},
                                       {"training", "plan training", {}},
@@ -73,6 +74,7 @@ void fill(app::Form& form, const Route& route, Fields fields) {
     form.set(name, {value});
   }
   if (route.name == "advise") form.set("advise", {true});
+  if (route.name == "limits") form.set("show", {std::string("limits")});
 }
 
 app::Records names_for(const Route& route, const Session& session) {
@@ -102,6 +104,12 @@ std::string rows_for(const Route& route, Session& session, const Fields& fields)
     app::Records rows;
     const std::string section = to_json(app::plan_section(session, form.request, &rows));
     return fmt::format(R"({},"section":{})", app::render(Format::json, rows), section);
+  }
+  if (route.name == "limits") {
+    const app::Records rows = app::answer(session, form.request);
+    report::Section section;
+    app::add_limits(section, rows);
+    return fmt::format(R"({},"section":{})", app::render(Format::json, rows), to_json(section));
   }
   if (route.name != "charts") return app::render(Format::json, app::answer(session, form.request));
   const Query query = session.predict(std::get<PredictRequest>(form.request)).front().query;

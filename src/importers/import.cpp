@@ -15,14 +15,28 @@ namespace gemmcast::importers {
 namespace {
 
 const std::vector<FileFormat>& formats() {
-  static const std::vector<FileFormat> all{
-      cutlass_csv_format(),   cutlass_console_format(),   gpperf_log_format(),
-      gpperf_table_format(),  tunableop_results_format(), tunableop_untuned_format(),
-      amd_bench_format(),     cublaslt_log_format(),      smi_query_format(),
-      smi_dmon_format(),      device_query_format(),      smi_topology_format(),
-      p2p_test_format(),      nccl_tests_format(),        hpl_format(),
-      phoronix_format(),      server_bench_format(),      pytorch_trace_format(),
-      nsight_export_format(), nsight_summary_format()};
+  static const std::vector<FileFormat> all{cutlass_csv_format(),
+                                           cutlass_console_format(),
+                                           gpperf_log_format(),
+                                           gpperf_table_format(),
+                                           tunableop_results_format(),
+                                           tunableop_untuned_format(),
+                                           amd_bench_format(),
+                                           cublaslt_log_format(),
+                                           smi_query_format(),
+                                           smi_dmon_format(),
+                                           amd_smi_format(),
+                                           dcgmi_dmon_format(),
+                                           device_query_format(),
+                                           smi_topology_format(),
+                                           p2p_test_format(),
+                                           nccl_tests_format(),
+                                           hpl_format(),
+                                           phoronix_format(),
+                                           server_bench_format(),
+                                           pytorch_trace_format(),
+                                           nsight_export_format(),
+                                           nsight_summary_format()};
   return all;
 }
 

@@ -125,10 +125,7 @@ void read_query_log(Reading& reading) {
     PowerSample sample{cell(columns.gpu), cell(columns.name), std::nullopt,
                        loose_number(until(cell(columns.power), " Ww")),
                        loose_number(until(cell(columns.clock), " Mm"))};
-    if (columns.time) sample.time_s = parse_time_s(cell(columns.time));
-    if (columns.time && !sample.time_s)
-      throw InputError("the time " + quote(cell(columns.time)) +
-                       " is not in a form that is read, such as 2026/07/18 21:26:02.997");
+    if (columns.time) sample.time_s = required_time_s(cell(columns.time));
     // A logger that is killed leaves half a number.
     const bool has_unit = cell(columns.power).ends_with('W') || cell(columns.power).ends_with('w');
     if (sample.power_w && !has_units) has_units = has_unit;

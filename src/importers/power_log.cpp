@@ -66,6 +66,14 @@ std::optional<double> parse_time_s(std::string_view text) {
   return minute.second && seconds ? std::optional(*minute.second + *seconds) : std::nullopt;
 }
 
+double required_time_s(std::string_view text) {
+  const std::optional<double> time_s = parse_time_s(text);
+  if (!time_s)
+    throw InputError("the time " + quote(text) +
+                     " is not in a form that is read, such as 2026/07/18 21:26:02.997");
+  return *time_s;
+}
+
 void PowerLog::add(const PowerSample& sample) {
   constexpr std::size_t kRowsToHold = 96;
   if (!sample.gpu.empty()) return integrate(sample);

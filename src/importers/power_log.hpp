@@ -21,6 +21,8 @@ struct PowerSample {
 /// `2026/07/18 21:26:02.997`, the ISO form, `20260718 21:26:02`, a time of day alone, or plain
 /// seconds.
 std::optional<double> parse_time_s(std::string_view text);
+/// Throws InputError for any other form.
+double required_time_s(std::string_view text);
 
 /// Integrates each GPU's power by the trapezoid rule, in constant memory.
 class PowerLog {

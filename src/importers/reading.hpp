@@ -95,6 +95,8 @@ FileFormat amd_bench_format();
 FileFormat cublaslt_log_format();
 FileFormat smi_query_format();
 FileFormat smi_dmon_format();
+FileFormat amd_smi_format();
+FileFormat dcgmi_dmon_format();
 FileFormat device_query_format();
 FileFormat smi_topology_format();
 FileFormat p2p_test_format();

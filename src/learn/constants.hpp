@@ -18,7 +18,7 @@ enum class ConstantKind : std::uint8_t {
   scaling_law,
   /// Only a lab moves it: a typical lab keeps the starting value.
   habit,
-  /// It belongs to a timer and to the lab that uses it, whatever the device.
+  /// It belongs to a timer or a meter, and to the lab that uses it, whatever the device.
   timer,
 };
 

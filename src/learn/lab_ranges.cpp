@@ -132,10 +132,9 @@ void LabErrors::add(const Model& trial, const Rows& held_out) {
       const Prediction& prediction = predictions[index];
       add(pool, like.lab, family_of(like).least_ms(row.query) / prediction.runtime_ms, kinship,
           std::log(row.runtime_ms / prediction.runtime_ms));
-      if (row.power_w && prediction.power_w) {
-        m_power[lab_pool(Target::power, like)].push_back(
-            {like.lab, {}, std::log(*row.power_w / *prediction.power_w)});
-      }
+      if (row.power_w && prediction.power_w)
+        add_power(lab_pool(Target::power, like), like.lab,
+                  std::log(*row.power_w / *prediction.power_w));
     }
   }
 }
@@ -146,6 +145,10 @@ void LabErrors::add(const std::string& pool, std::uint32_t lab, double limit_sha
       kLimitShares, {}, [&](double kept) { return std::abs(kept - limit_share); });
   m_runtime[pool].push_back(
       {lab, {static_cast<std::size_t>(nearest - kLimitShares.begin()), kinship}, log_error});
+}
+
+void LabErrors::add_power(const std::string& key, std::uint32_t lab, double log_error) {
+  m_power[key].push_back({lab, {}, log_error});
 }
 
 void LabErrors::store_in(ErrorRanges& ranges, double share_of_labs) const {

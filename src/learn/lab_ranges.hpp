@@ -42,6 +42,7 @@ class LabErrors {
   void add(const Model& trial, const Rows& held_out);
   void add(const std::string& pool, std::uint32_t lab, double limit_share, std::size_t kinship,
            double log_error);
+  void add_power(const std::string& key, std::uint32_t lab, double log_error);
   /// Writes ranges that hold 90% of the rows of that share of the labs.
   void store_in(ErrorRanges& ranges, double share_of_labs) const;
 

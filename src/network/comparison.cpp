@@ -4,6 +4,7 @@
 
 #include "cluster/layout.hpp"
 #include "learn/family.hpp"
+#include "power/bill.hpp"
 
 namespace gemmcast {
 namespace {
@@ -28,28 +29,28 @@ Contender contender_of(const NetworkRun& answer) {
   const double throughput = tokens            ? tokens->tokens_per_s
                             : p.linpack_order ? 1e3 * p.tflops
                                               : p.samples_per_s;
+  const std::optional<GpuPower>& gpu_power = tokens ? tokens->gpu_power : p.gpu_power;
   return {.answer = answer,
-          .device = job.cluster.device,
+          .cluster = job.cluster,
           .gpus = job.layout.gpus,
-          .power_limit_w = job.cluster.power_limit_w,
           .throughput = throughput,
           .throughput_interval =
               tokens ? throughput_within(throughput, tokens->decode_ms, tokens->decode_interval_ms)
                      : throughput_within(throughput, p.step.total_ms(), p.step_interval_ms),
-          .power_w = tokens ? tokens->power_w : p.power_w,
+          .power_w =
+              gpu_power ? std::optional(real(job.layout.gpus) * gpu_power->mean_w) : std::nullopt,
           .run_ms = tokens ? tokens->first_token_ms + real(job.new_tokens - 1) * tokens->decode_ms
                            : p.step.total_ms(),
           .fits = p.fits};
 }
 
-Contender contender_of(const Predicted& answer, std::int64_t gpus) {
+Contender contender_of(const Predicted& answer, const Cluster& cluster, std::int64_t gpus) {
   const Query& query = answer.query;
   const Prediction& one = answer.explanation.prediction;
   const double throughput = learn::computes(query) ? real(gpus) * one.tflops : 1e3 / one.runtime_ms;
   return {.answer = answer,
-          .device = query.device,
+          .cluster = cluster,
           .gpus = gpus,
-          .power_limit_w = query.power_limit_w,
           .throughput = throughput,
           .throughput_interval = throughput_within(
               throughput, one.runtime_ms,
@@ -59,26 +60,19 @@ Contender contender_of(const Predicted& answer, std::int64_t gpus) {
           .fits = learn::family_of(query).footprint_bytes(query) <= query.device->usable_bytes()};
 }
 
-void add_price(Contender& one, const CompareRequest& request, std::optional<double> hourly_usd,
-               std::optional<double> purchase_usd) {
-  constexpr double kHoursInAYear = 8766;
-  const double usd_per_kwh = request.usd_per_kwh.value_or(0);
-  if (hourly_usd) one.usd_per_hour = real(one.gpus) * *hourly_usd;
-  if (purchase_usd && (usd_per_kwh == 0 || one.power_w)) {
-    one.usd_per_hour = real(one.gpus) * *purchase_usd / (kHoursInAYear * request.years) +
-                       usd_per_kwh * one.power_w.value_or(0) / 1000;
-  }
-  if (!one.usd_per_hour) return;
-  one.usd_per_run = *one.usd_per_hour * one.run_ms / 3.6e6;
-  one.throughput_per_usd = one.throughput * 3600 / *one.usd_per_hour;
-}
-
 void judge(CompareResult& result) {
   std::vector<Contender>& all = result.contenders;
   const Contender& best = *std::ranges::max_element(
       all, {}, [](const Contender& one) { return std::pair(one.fits, one.throughput); });
   for (Contender& one : all) {
-    if (one.power_w) one.throughput_per_w = one.throughput / *one.power_w;
+    const double gpus = real(one.gpus);
+    one.bill = power::hourly_bill(one.cluster, gpus,
+                                  one.power_w ? std::optional(*one.power_w / gpus) : std::nullopt);
+    if (one.bill.facility_w) one.throughput_per_w = one.throughput / *one.bill.facility_w;
+    if (one.bill.usd) {
+      one.usd_per_run = *one.bill.usd * one.run_ms / 3.6e6;
+      one.throughput_per_usd = one.throughput * 3600 / *one.bill.usd;
+    }
     one.share_of_best = one.throughput / best.throughput;
     one.is_within_interval_of_best = overlap(one, best, one.share_of_best);
   }

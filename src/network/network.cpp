@@ -6,8 +6,10 @@
 #include <cmath>
 
 #include "gemmcast/error.hpp"
+#include "power/advice.hpp"
 #include "program/placement.hpp"
 #include "serving/serving.hpp"
+#include "store/built_in.hpp"
 #include "tune/advice.hpp"
 
 namespace gemmcast {
@@ -40,36 +42,24 @@ std::int64_t order_that_fills(const Job& job) {
   return std::max<std::int64_t>(1, static_cast<std::int64_t>(order / 1024)) * 1024;
 }
 
-/// It is a server under static batching, with room for the whole batch.
 void add_generation(Costs& costs, const workload::Workload& workload, const NetworkJob& job,
                     NetworkPrediction& prediction) {
-  Serving serving{Job(job)};
-  serving.batching = Batching::fixed;
-  serving.input_tokens = real(job.sequence.value());
-  serving.output_tokens = real(job.new_tokens);
-  serving.concurrency = real(job.batch);
-  Admission admission{real(job.batch), real(job.batch)};
-  if (job.stack == Stack::compiled) {
-    admission.chunk_tokens =
-        real(engines::start_of(workload, serving, {workload, serving}).chunk_tokens);
-  }
-  const Schedule schedule(costs, workload, serving, admission);
+  const Schedule schedule = generation_of(costs, workload, job);
   const Standing standing = schedule.standing();
   const Calibration& calibration = costs.calibration(standing);
   const ServingPrediction one = schedule.predict(calibration.overheads());
   const double copies = real(job.layout.replicas() * job.jobs);
-  prediction.generation = {
-      one.ttft_ms,
-      one.tpot_ms,
-      calibration.interval_ms(standing, one.tpot_ms, job.jobs > 1 ? 1 : 0),
-      1e3 * copies * real(job.batch) / one.tpot_ms,
-      copies * one.output_tokens_per_s,
-      one.joules_per_token,
-      one.gpu_power_w ? std::optional(*one.gpu_power_w * real(job.layout.gpus)) : std::nullopt};
+  prediction.generation = {one.ttft_ms,
+                           one.tpot_ms,
+                           calibration.interval_ms(standing, one.tpot_ms, job.jobs > 1 ? 1 : 0),
+                           1e3 * copies * real(job.batch) / one.tpot_ms,
+                           copies * one.output_tokens_per_s,
+                           one.joules_per_token,
+                           one.gpu_power};
   prediction.memory_bytes =
       real(job.jobs) *
       (memory_under(calibration.overheads(), schedule.prompt_step(), job).total_bytes() +
-       real(job.batch) * cache_bytes(workload, job, serving.input_tokens + serving.output_tokens));
+       real(job.batch) * cache_bytes(workload, job, real(job.sequence.value() + job.new_tokens)));
   prediction.fits = prediction.memory_bytes <= job.device().usable_bytes();
 }
 
@@ -84,10 +74,11 @@ std::vector<LayerCost> layers_of(const workload::Workload& workload, const Progr
     layers.push_back({is_fused ? "experts" : operation.name, operation.count});
   }
   layers.push_back({"optimizer", 1});
+  const power::Slowdown slowdown = timeline_of(program, overheads).powered.slowdown;
   double total_ms = 0;
   for (const Task& task : program.tasks) {
     LayerCost& layer = layers[task.operation];
-    const double time_ms = task_ms(task, program, overheads) *
+    const double time_ms = task_ms(task, program, overheads, slowdown) *
                            (&layer == &layers.back() ? 1 : program.microbatches) / program.stages;
     layer.time_ms += time_ms;
     total_ms += time_ms;
@@ -122,7 +113,6 @@ NetworkStep::NetworkStep(Costs& costs, const workload::Workload& workload, Netwo
   // Nothing checks the sharing of a GPU.
   if (m_job.jobs > 1) m_program.basis = Basis::specification;
   m_known.basis = m_program.basis;
-  m_known.power_basis = m_program.power_basis;
 }
 
 NetworkPrediction NetworkStep::predict(const Overheads& overheads) const {
@@ -137,13 +127,28 @@ NetworkPrediction NetworkStep::predict(const Overheads& overheads) const {
   prediction.peak_share = timeline.peak_share;
   prediction.tflops = gpus * timeline.peak_share * m_program.peak_tflops;
   prediction.busy_share = std::min(1.0, jobs * timeline.time.compute_ms() / step_ms);
-  if (timeline.power_w) {
-    prediction.power_w = gpus * *timeline.power_w;
+  prediction.gpu_power = timeline.powered.gpu_power;
+  if (prediction.gpu_power) {
+    prediction.power_w = gpus * prediction.gpu_power->mean_w;
     prediction.energy_j = *prediction.power_w * step_ms * 1e-3;
   }
   prediction.memory_bytes = jobs * memory_under(overheads, m_program, m_job).total_bytes();
   prediction.fits = prediction.memory_bytes <= m_job.device().usable_bytes();
   return prediction;
+}
+
+Schedule generation_of(Costs& costs, const workload::Workload& workload, const NetworkJob& job) {
+  Serving serving{Job(job)};
+  serving.batching = Batching::fixed;
+  serving.input_tokens = real(job.sequence.value());
+  serving.output_tokens = real(job.new_tokens);
+  serving.concurrency = real(job.batch);
+  Admission admission{real(job.batch), real(job.batch)};
+  if (job.stack == Stack::compiled) {
+    admission.chunk_tokens =
+        real(engines::start_of(workload, serving, {workload, serving}).chunk_tokens);
+  }
+  return {costs, workload, serving, admission};
 }
 
 NetworkRun predict_network(Costs& costs, const workload::Workload& workload, const NetworkJob& job,
@@ -156,6 +161,7 @@ NetworkRun predict_network(Costs& costs, const workload::Workload& workload, con
                  layers_of(workload, step.program(), overheads)};
   NetworkPrediction& prediction = run.prediction;
   prediction.step_interval_ms = calibration.interval_ms(standing, prediction.step.total_ms());
+  prediction.power_basis = calibration.power_basis();
   if (workload.generates && !job.trains()) add_generation(costs, workload, run.job, prediction);
   if (job.layout.gpus > 1) {
     NetworkJob alone = run.job;
@@ -173,6 +179,24 @@ NetworkRun predict_network(Costs& costs, const workload::Workload& workload, con
     if (!found.empty() && found.front().is_padding) layer.padding = found.front();
   }
   return run;
+}
+
+std::vector<Limited<NetworkRun>> network_limits(Costs& costs, const workload::Workload& workload,
+                                                NetworkJob job,
+                                                std::optional<double> most_slowdown_pct) {
+  return power::sweep_limits<NetworkRun>(
+      job.cluster, {built_in_saving_error(), most_slowdown_pct},
+      [&](const Cluster& cluster) {
+        job.cluster = cluster;
+        return predict_network(costs, workload, job);
+      },
+      [](const NetworkRun& one) {
+        const NetworkPrediction& p = one.prediction;
+        const std::optional<Generation>& tokens = p.generation;
+        return power::Outcome{
+            .gpu_time = 1 / (tokens ? tokens->tokens_per_s : p.samples_per_s),
+            .gpu_power_w = (tokens ? tokens->gpu_power : p.gpu_power).value().mean_w};
+      });
 }
 
 }  // namespace gemmcast

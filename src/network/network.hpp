@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gemmcast/network.hpp"
-#include "program/costs.hpp"
+#include "serving/schedule.hpp"
 
 namespace gemmcast {
 
@@ -33,6 +33,14 @@ std::vector<NetworkJob> jobs_of(const workload::Workload& workload, const Networ
 /// The first `advised_layers` are searched for a padding.
 NetworkRun predict_network(Costs& costs, const workload::Workload& workload, const NetworkJob& job,
                            std::size_t advised_layers = 0);
+
+/// The job at each limit that its board accepts. A language model is judged by its generation.
+std::vector<Limited<NetworkRun>> network_limits(Costs& costs, const workload::Workload& workload,
+                                                NetworkJob job,
+                                                std::optional<double> most_slowdown_pct);
+
+/// A server under static batching, with room for the whole batch. The job has its defaults.
+Schedule generation_of(Costs& costs, const workload::Workload& workload, const NetworkJob& job);
 
 /// An LU factorisation.
 Program lower_linpack(std::int64_t order, const Job& job);

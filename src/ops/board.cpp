@@ -50,18 +50,19 @@ void run_on_board(const Query& query, const Constants& constants, double math_nj
   const Constants& c = constants;
   const double switching =
       query.operands == OperandValues::constant ? 1 - c.constant_operand_saving : 1;
-  const ClockedRun run{
+  const power::ClockedRun run{
       .device = query.device.get(),
       .fixed_ms = estimate.launch_ms + work.serial_ms,
       .core_cycles = work.core_cycles,
       .dram_ms = estimate.dram_ms,
       .exposed_share = c.exposed_share,
-      .core_energy_mj = switching * (work.operations * math_nj_per_operation * 1e-6 +
-                                     estimate.schedule.l2_bytes * c.l2_pj_per_byte * 1e-9),
-      .awake_w_per_mhz = c.awake_nj_per_cycle * query.device->sm_count * 1e-3,
-      .dram_energy_mj = estimate.dram_bytes * c.dram_pj_per_byte * 1e-9,
       .dispatch_ms = c.dispatch_us * 1e-3,
-      .leakage_share = c.leakage_share};
+      .draw = {.rest_w = query.device->idle_w,
+               .leakage_share = c.leakage_share,
+               .awake_w_per_mhz = c.awake_nj_per_cycle * query.device->sm_count * 1e-3,
+               .core_energy_mj = switching * (work.operations * math_nj_per_operation * 1e-6 +
+                                              estimate.schedule.l2_bytes * c.l2_pj_per_byte * 1e-9),
+               .dram_energy_mj = estimate.dram_bytes * c.dram_pj_per_byte * 1e-9}};
   const double free_mhz = query.sm_clock_mhz.value_or(
       query.device->boost_mhz * std::lerp(1.0, query.device->boost_headroom, c.boost_share));
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "gemmcast/device.hpp"
+#include "draw.hpp"
 
-namespace gemmcast::physics {
+namespace gemmcast::power {
 
 /// One run of a kernel, as far as its time and power depend on the core clock.
 struct ClockedRun {
@@ -11,12 +11,8 @@ struct ClockedRun {
   double core_cycles = 0;
   double dram_ms = 0;
   double exposed_share = 0;
-  /// Both at the top voltage.
-  double core_energy_mj = 0;
-  double awake_w_per_mhz = 0;
-  double dram_energy_mj = 0;
   double dispatch_ms = 0;
-  double leakage_share = 0;
+  Draw draw{};
 
   [[nodiscard]] double core_ms(double clock_mhz) const { return core_cycles / (clock_mhz * 1e3); }
   /// If the host kept the device fed.
@@ -27,4 +23,4 @@ struct ClockedRun {
   [[nodiscard]] double clock_within(double limit_w, double requested_mhz) const;
 };
 
-}  // namespace gemmcast::physics
+}  // namespace gemmcast::power

@@ -13,7 +13,8 @@ Standing standing_of(const Program& program, const Job& job) {
           program.basis,
           program.least_ms * program.microbatches / program.stages,
           {{doublings(program.memory.weights_bytes), doublings(program.operations),
-            doublings(real(job.layout.gpus))}}};
+            doublings(real(job.layout.gpus))}},
+          job.cluster.power_limit_w || job.cluster.clock_mhz};
 }
 
 Calibration::Calibration(const JobModel& model, const Standing& like)
@@ -26,6 +27,18 @@ Calibration::Calibration(const JobModel& model, const Standing& like)
   const auto runs = model.coverage.find(scope);
   if (range != model.error_ranges.end() && runs != model.coverage.end())
     m_own.emplace(range->second, runs->second);
+  // The user's own range, where they have metered enough runs on this board, beats the labs'.
+  const std::array power_scopes = power_scopes_of(*like.device);
+  for (const auto& [ranges, key] :
+       {std::pair{&(model.starts_from_built_in ? built_in_jobs() : model).error_ranges,
+                  power_scopes[0]},
+        {&model.error_ranges, power_scopes[1]}}) {
+    if (ranges->contains(key)) m_overheads.power.log_error = ranges->at(key);
+  }
+  if (built_in_jobs().coverage.contains(power_scopes[1]) || like.device->is_cpu())
+    m_power_basis = Basis::extrapolated;
+  if (model.starts_from_built_in && model.coverage.contains(power_scopes[1]))
+    m_power_basis = Basis::calibrated;
 }
 
 Interval Calibration::interval_ms(const Standing& standing, double time_ms,

@@ -16,6 +16,8 @@ struct Standing {
   /// A step's time at the device's peak rates.
   double least_ms = 0;
   Position position{};
+  /// By a limit or a clock of its own.
+  bool is_held = false;
 
   /// Of the ranges of error.
   [[nodiscard]] std::string pool() const { return std::string(to_string(software.kind)); }
@@ -32,12 +34,15 @@ class Calibration {
   Calibration(const JobModel& model, const Standing& like);
 
   [[nodiscard]] const Overheads& overheads() const { return m_overheads; }
+  /// `calibrated` with the user's metered runs of this board, and `extrapolated` with other labs'.
+  [[nodiscard]] Basis power_basis() const { return m_power_basis; }
   /// The 90% interval of a step's time. `remoteness` is 1 for what no measurement checks.
   [[nodiscard]] Interval interval_ms(const Standing& standing, double time_ms,
                                      double remoteness = 0) const;
 
  private:
   Overheads m_overheads;
+  Basis m_power_basis = Basis::specification;
   std::optional<learn::LabRanges> m_labs;
   /// Where the user has measured enough such runs: their range of error, and where they lie.
   std::optional<std::pair<Interval, Envelope>> m_own;

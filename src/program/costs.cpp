@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/text.hpp"
 #include "core/time_limit.hpp"
+#include "ops/board.hpp"
 #include "placement.hpp"
 
 namespace gemmcast {
@@ -20,7 +22,25 @@ Gemm as_streamed(Gemm gemm) {
   return gemm;
 }
 
+/// Whether it has power of the device that the built-in model lacks.
+bool has_metered_kernels(const Model& model, const Device& device) {
+  return std::ranges::any_of(model.coverage, [&](const auto& entry) {
+    return entry.first.starts_with(to_string(Target::power)) &&
+           std::ranges::count(split(entry.first, '|'), device.name) > 0 &&
+           !built_in_model().coverage.contains(entry.first);
+  });
+}
+
 }  // namespace
+
+Query query_of(const Task& task, std::shared_ptr<const Device> device) {
+  Query query{task.gemm, std::move(device)};
+  if (const auto* shape = std::get_if<ops::attention::Shape>(&task.fused))
+    query.operation = ops::attention::operation(*shape);
+  if (const auto* shape = std::get_if<ops::experts::Shape>(&task.fused))
+    query.operation = ops::experts::operation(*shape);
+  return query;
+}
 
 Basis prevailing(const std::array<double, 3>& time_ms) {
   const double most_ms = 0.75 * (time_ms[0] + time_ms[1] + time_ms[2]);
@@ -30,7 +50,7 @@ Basis prevailing(const std::array<double, 3>& time_ms) {
                                               : Basis::specification;
 }
 
-/// The kernels of jobs that share their device, dtype, power limit and engine.
+/// The kernels of jobs that share their device, dtype and engine, at the board's own limit.
 class Costs::Kernels {
  public:
   Kernels(Costs& costs, Job job, std::optional<ServingEngine> engine);
@@ -39,38 +59,48 @@ class Costs::Kernels {
  private:
   struct Asked {
     Explanation answer;
-    /// At the job's power limit.
-    double slowdown = 1;
-    double power_w = 0;
+    double math_mj = 0;
   };
 
   const Asked& ask(const Gemm& gemm, const Task::Fused& fused = {});
   Asked predict(const Gemm& gemm, const Task::Fused& fused);
   const Asked& ask_quickest(const Gemm& gemm, const Task::Fused& fused);
   const Prediction& cost(Task& task);
+  double kernel_gain();
 
   Costs& m_costs;
   Predictor& m_predictor = m_costs.m_predictor;
   Job m_job;
   std::optional<ServingEngine> m_engine;
   Rates m_rates;
+  double m_kernel_gain = 1;
   std::map<std::pair<std::array<std::int64_t, 7>, Task::Fused>, Asked> m_asked;
 };
 
 Costs::Kernels::Kernels(Costs& costs, Job job, std::optional<ServingEngine> engine)
     : m_costs(costs), m_job(std::move(job)), m_engine(engine) {
   const Device& device = m_job.device();
-  const Asked& streaming = ask({1, 16384, 16384, 1, activation_dtype(m_job)});
-  const bool knows_power = streaming.answer.prediction.power_w.has_value();
-  m_rates = {.bytes_per_ms = device.memory_gb_s * 1e6 / streaming.slowdown,
+  m_rates = {.bytes_per_ms = device.memory_gb_s * 1e6,
              .vector_operations_per_ms = device.vector_fp32_tflops * 1e9,
              .cache_bytes = device.l2_bytes(),
-             .streaming_w = streaming.power_w,
-             .idle_w = knows_power ? device.idle_w : 0,
-             .limit_w = knows_power ? m_job.cluster.power_limit_w.value_or(device.tdp_w) : 0,
-             .tdp_w = knows_power ? device.tdp_w : 0,
              .is_cpu = device.is_cpu(),
              .is_port = !device.is_cpu() && device.architecture.sm_version == 0};
+  if (!device.is_cpu() && &costs.m_model != &built_in_model()) m_kernel_gain = kernel_gain();
+}
+
+/// From a large GEMM, at a clock at which neither answer meets the limit.
+double Costs::Kernels::kernel_gain() {
+  const Device& device = m_job.device();
+  const Query query{.gemm = {4096, 4096, 4096, 1, activation_dtype(m_job)},
+                    .device = m_job.cluster.device,
+                    .regime = Regime::sustained,
+                    .sm_clock_mhz = std::max(100.0, 0.3 * device.boost_mhz)};
+  if (!has_metered_kernels(m_costs.m_model, device)) return 1;
+  const auto energy_mj = [&](const Prediction& p) {
+    return p.runtime_ms * (p.power_w.value_or(device.tdp_w) - 0.9 * device.idle_w);
+  };
+  return energy_mj(m_predictor.predict(query)) /
+         energy_mj(Predictor(built_in_model()).predict(query));
 }
 
 const Costs::Kernels::Asked& Costs::Kernels::ask(const Gemm& gemm, const Task::Fused& fused) {
@@ -89,11 +119,7 @@ const Costs::Kernels::Asked& Costs::Kernels::ask(const Gemm& gemm, const Task::F
 Costs::Kernels::Asked Costs::Kernels::predict(const Gemm& gemm, const Task::Fused& fused) {
   TimeLimit::check();
   ++m_costs.m_remembered;
-  Query query{gemm, m_job.cluster.device};
-  if (const auto* shape = std::get_if<ops::attention::Shape>(&fused))
-    query.operation = ops::attention::operation(*shape);
-  if (const auto* shape = std::get_if<ops::experts::Shape>(&fused))
-    query.operation = ops::experts::operation(*shape);
+  Query query = query_of({.gemm = gemm, .fused = fused}, m_job.cluster.device);
   // Fused layers were measured in bursts. So was a CPU, whose last-level cache holds a layer's
   // activations.
   if (query.operation) query.engine = m_engine;
@@ -107,15 +133,9 @@ Costs::Kernels::Asked Costs::Kernels::predict(const Gemm& gemm, const Task::Fuse
     double& own_ms = asked.answer.prediction.runtime_ms;
     own_ms = std::min(own_ms, kMostLag * m_predictor.predict(any).runtime_ms);
   }
-  asked.power_w = asked.answer.prediction.power_w.value_or(m_rates.streaming_w);
-  if (!m_job.cluster.power_limit_w) return asked;
-  // A network runs long enough for the clock to settle, however short its kernels are.
-  query.regime = Regime::sustained;
-  const double usual_ms = m_predictor.predict(query).runtime_ms;
-  query.power_limit_w = m_job.cluster.power_limit_w;
-  asked.slowdown = m_predictor.predict(query).runtime_ms / usual_ms;
-  asked.power_w = asked.slowdown < 0.999 ? asked.power_w * query.limit_w() / m_job.device().tdp_w
-                                         : std::min(asked.power_w, query.limit_w());
+  if (!m_rates.is_cpu)
+    asked.math_mj = 1e-6 * learn::operations_of(query) *
+                    physics::math_nj_per_operation(query, physics::starting_constants(query));
   return asked;
 }
 
@@ -157,24 +177,25 @@ const Prediction& Costs::Kernels::cost(Task& task) {
         overlapped(estimate.dram_ms * std::min(1.0, task.bytes / task.gemm.footprint_bytes())) /
         overlapped(estimate.dram_ms);
   }
-  task.model_ms = (time_ms + (repeats - 1) * std::max(time_ms - estimate.launch_ms, time_ms / 2)) *
-                  asked.slowdown;
-  task.power_w = asked.power_w;
+  task.model_ms = time_ms + (repeats - 1) * std::max(time_ms - estimate.launch_ms, time_ms / 2);
+  task.math_mj = repeats * asked.math_mj;
+  const double core_over_both =
+      estimate.core_ms / std::max(1e-12, std::hypot(estimate.core_ms, estimate.dram_ms));
+  task.core_share =
+      core_over_both * core_over_both * std::max(0.0, 1 - estimate.launch_ms / task.model_ms);
   task.fill = std::min(1.0, estimate.schedule.blocks / m_job.device().sm_count);
   return asked.answer.prediction;
 }
 
 void Costs::Kernels::apply(Program& program) {
   std::array<double, 3> by_basis_ms{};
-  std::array<double, 3> by_power_basis_ms{};
-  double total_ms = 0, passes_ms = 0, weights_bytes = 0;
+  double total_ms = 0, passes_ms = 0, weights_bytes = 0, metered_ms = 0, metered_mj = 0;
   Interval ends_ms;
   program.peak_tflops = m_job.device().peak_tflops(m_job.dtype).value();
   TimeLimit::check();
   for (Task& task : program.tasks) {
     if (!task.is_modelled()) {
       passes_ms += task.count * task.bytes / m_rates.bytes_per_ms;
-      task.power_w = m_rates.streaming_w;
       // An SM needs some tens of kilobytes to be worth starting.
       task.fill = std::min(1.0, task.bytes / (32768.0 * m_job.device().sm_count));
       continue;
@@ -186,7 +207,10 @@ void Costs::Kernels::apply(Program& program) {
         std::max(program.peak_tflops, m_job.device().peak_tflops(task.gemm.dtype).value());
     const double time_ms = task.count * task.model_ms;
     by_basis_ms[static_cast<std::size_t>(prediction.basis)] += time_ms;
-    by_power_basis_ms[static_cast<std::size_t>(prediction.power_basis)] += time_ms;
+    if (prediction.power_w) {
+      metered_ms += time_ms;
+      metered_mj += time_ms * *prediction.power_w;
+    }
     // One model's errors go together, so the ends add.
     const Interval interval = prediction.runtime_interval_ms.value_or(
         Interval{prediction.runtime_ms, prediction.runtime_ms});
@@ -195,13 +219,14 @@ void Costs::Kernels::apply(Program& program) {
     total_ms += time_ms;
   }
   program.rates = m_rates;
+  program.board.kernel_gain = m_kernel_gain;
+  if (m_rates.is_cpu && metered_ms > 0) program.cpu_power_w = metered_mj / metered_ms;
   program.least_ms = std::max(program.arithmetic_ms(),
                               (weights_bytes - m_rates.cache_bytes) / m_rates.bytes_per_ms);
   program.log_error =
       total_ms > 0 ? Interval{std::log(ends_ms.low / total_ms), std::log(ends_ms.high / total_ms)}
                    : Interval{-0.3, 0.3};
   program.basis = prevailing(by_basis_ms);
-  program.power_basis = prevailing(by_power_basis_ms);
   // No row has timed a pass over memory.
   if (passes_ms > 3 * total_ms) program.basis = std::max(program.basis, Basis::extrapolated);
 }
@@ -243,9 +268,9 @@ void Costs::apply(Program& program, const Job& job) {
   }
   const bool is_served = program.software.kind == Software::Kind::serving;
   const std::optional<ServingEngine> engine = is_served ? job.engine : std::nullopt;
-  std::unique_ptr<Kernels>& kernels =
-      m_kernels[{job.cluster.device.get(), job.dtype, job.cluster.power_limit_w, engine}];
+  std::unique_ptr<Kernels>& kernels = m_kernels[{job.cluster.device.get(), job.dtype, engine}];
   if (!kernels) kernels = std::make_unique<Kernels>(*this, job, engine);
+  program.board = {job.cluster.device.get(), job.cluster.power_limit_w, job.cluster.clock_mhz};
   kernels->apply(program);
   // Every engine brings an all-reduce of its own, and most began as vLLM's.
   const auto reducer = is_served ? std::optional(engine.value_or(ServingEngine::vllm)) : engine;

@@ -36,12 +36,14 @@ class Costs {
   const Model& m_model;
   Predictor m_predictor;
   std::size_t m_remembered = 0;
-  std::map<std::tuple<const Device*, Dtype, std::optional<double>, std::optional<ServingEngine>>,
-           std::unique_ptr<Kernels>>
+  std::map<std::tuple<const Device*, Dtype, std::optional<ServingEngine>>, std::unique_ptr<Kernels>>
       m_kernels;
   std::map<std::pair<const Device*, std::shared_ptr<const Fabric>>, std::unique_ptr<Links>> m_links;
   std::map<std::tuple<Software, std::string, Basis>, Calibration> m_calibrations;
 };
+
+/// Of a task that a model answers for.
+Query query_of(const Task& task, std::shared_ptr<const Device> device);
 
 /// The weakest basis that is needed to cover three quarters of the time.
 Basis prevailing(const std::array<double, 3>& time_ms);

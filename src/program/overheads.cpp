@@ -57,10 +57,6 @@ const auto& overhead_infos() {
     {{"queue_share", &O::queue_share, kernel, 0.8}, kServing},
     {{"queue_exponent", &O::queue_exponent, scaling_law, 0.25}, kServing},
     {{"lockstep_exponent", &O::lockstep_exponent, scaling_law, 0.6}, kServing},
-    {{"power_gain", &O::power_gain, power, 0.5}, kNetworks | kPlans},
-    {{"traffic_share", &O::traffic_share, power, 0.6}, kServing},
-    {{"arithmetic_share", &O::arithmetic_share, power, 0.6}, kServing},
-    {{"awake_share", &O::awake_share, power, 0.6}, kServing},
     {{"gradient_bytes", &O::gradient_bytes, memory, 0.8}, kTraining},
     {{"optimizer_bytes", &O::optimizer_bytes, memory, 0.3}, kTraining},
     {{"logit_bytes", &O::logit_bytes, memory, 0.2}, kTraining},
@@ -69,20 +65,47 @@ const auto& overhead_infos() {
     {{"gathered_share", &O::gathered_share, memory, 1.5}, kTraining},
     {{"reserve_gib", &O::reserve_gib, memory, 0.8}, kTraining}});
   // clang-format on
-  static_assert(kInfos.size() <= learn::kMostConstants);
   return kInfos;
 }
 
-/// Hears each overhead of which the scopes have a value, with its place and that value.
+/// They follow the others among the offsets.
+const auto& power_infos() {
+  using enum learn::ConstantKind;
+  using P = power::Constants;
+  static constexpr auto kInfos = std::to_array<learn::NamedConstant<P>>({
+      {"hbm_rest_share", &P::hbm_rest_share, power, 0.3},
+      {"gddr_rest_share", &P::gddr_rest_share, power, 0.3},
+      {"awake_nj_per_cycle", &P::awake_nj_per_cycle, power, 0.6},
+      {"busy_nj_per_cycle", &P::busy_nj_per_cycle, power, 0.5},
+      {"math_share", &P::math_share, power, 0.3},
+      {"hbm_pj_per_byte", &P::hbm_pj_per_byte, power, 0.3},
+      {"gddr_pj_per_byte", &P::gddr_pj_per_byte, power, 0.3},
+      {"voltage_knee", &P::voltage_knee, power, 0.4, true},
+      {"lowest_voltage", &P::lowest_voltage, power, 0.3, true},
+      {"stream_knee", &P::stream_knee, power, 0.3},
+      {"power_gain", &P::power_gain, timer, 0.1},
+  });
+  static_assert(sizeof(overhead_infos()) / sizeof(OverheadInfo) + kInfos.size() <=
+                learn::kMostConstants);
+  return kInfos;
+}
+
+/// Hears each of the constants of which the scopes have a value, with that value.
 void for_each_value(const JobModel::Values& by_scope, std::span<const std::string> scopes,
-                    const auto& take) {
+                    const auto& constants, const auto& take) {
   for (const std::string& scope : scopes) {
     const auto values = by_scope.find(scope);
-    for (std::size_t at = 0; values != by_scope.end() && at < overhead_infos().size(); ++at) {
-      const auto value = values->second.find(overhead_infos()[at].name);
+    for (std::size_t at = 0; values != by_scope.end() && at < constants.size(); ++at) {
+      const auto value = values->second.find(constants[at].name);
       if (value != values->second.end()) take(at, value->second);
     }
   }
+}
+
+void take_stated(const JobModel& model, std::span<const std::string> scopes, const auto& infos,
+                 auto& constants) {
+  for_each_value(model.stated, scopes, infos,
+                 [&](std::size_t at, double value) { constants.*infos[at].member = value; });
 }
 
 }  // namespace
@@ -106,11 +129,7 @@ const Overheads& starting_overheads(Software::Kind kind) {
                 .sequence_us = 10,
                 .kernel_us = 2,
                 .port_cost = 1.3,
-                .dequantize_cost = 1,
-                .power_gain = 0.4,
-                .traffic_share = 0.3,
-                .arithmetic_share = 0.4,
-                .awake_share = 0.1},
+                .dequantize_cost = 1},
       // A fused kernel stands for about six of the operators that a framework dispatches, and its
       // attention is older than an engine's. ZeRO counts a 16-bit gradient, and an fp32 weight with
       // two moments.
@@ -135,6 +154,8 @@ const std::vector<learn::Constant>& overhead_list(Software::Kind kind) {
       for (const OverheadInfo& info : overhead_infos())
         all.at(at).push_back(
             {info.name, info.kind, (info.kinds >> at & 1U) * widening * info.log_spread});
+      for (const auto& info : power_infos())
+        all.at(at).push_back({info.name, info.kind, info.log_spread});
     }
     return all;
   }();
@@ -145,6 +166,10 @@ std::array<std::string, 3> scopes_of(const Software& software, const Device& dev
   const std::string_view kind = to_string(software.kind);
   return {std::string(kind), fmt::format("{}|{}", kind, software.name),
           fmt::format("{}|{}|{}", kind, software.name, device.name)};
+}
+
+std::array<std::string, 2> power_scopes_of(const Device& device) {
+  return {"power", "power|" + device.name};
 }
 
 std::vector<std::string_view> known_software(Software::Kind kind) {
@@ -160,15 +185,21 @@ Overheads overheads_of(const JobModel& model, const Software& software, const De
   const std::array scopes = scopes_of(software, device);
   Overheads start = model.starts_from_built_in ? overheads_of(built_in_jobs(), software, device)
                                                : starting_overheads(software.kind);
-  for_each_value(model.stated, scopes,
-                 [&](std::size_t at, double value) { start.*overhead_infos()[at].member = value; });
+  take_stated(model, scopes, overhead_infos(), start);
+  take_stated(model, scopes, power_infos(), start.power);
   learn::ConstantOffsets shift{};
-  for_each_value(model.offsets, scopes, [&](std::size_t at, double value) { shift[at] += value; });
+  const auto add = [&](std::size_t at, double value) { shift[at] += value; };
+  for_each_value(model.offsets, scopes, overhead_list(software.kind), add);
+  for_each_value(model.offsets, power_scopes_of(device), overhead_list(software.kind), add);
   return shifted(start, shift);
 }
 
 Overheads shifted(const Overheads& overheads, const learn::ConstantOffsets& shift) {
-  return learn::shifted_by(overheads, overhead_infos(), shift);
+  Overheads moved = learn::shifted_by(overheads, overhead_infos(), shift);
+  learn::ConstantOffsets of_power{};
+  std::ranges::copy(std::span(shift).subspan(overhead_infos().size()), of_power.begin());
+  moved.power = learn::shifted_by(overheads.power, power_infos(), of_power);
+  return moved;
 }
 
 }  // namespace gemmcast

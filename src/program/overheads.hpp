@@ -3,6 +3,7 @@
 // What software adds to the operations' models. None belongs to a network or a device.
 
 #include "learn/family.hpp"
+#include "power/operating_point.hpp"
 
 namespace gemmcast {
 
@@ -62,10 +63,6 @@ struct Overheads {
   /// The power of their number by which groups in step wait for one another's prompts.
   double lockstep_exponent = 0.3;
 
-  /// Power above idle: as a share of the kernels' own; and of the board's range at the memory's
-  /// peak rate, at the arithmetic's, and regardless.
-  double power_gain = 1, traffic_share = 0, arithmetic_share = 0, awake_share = 0;
-
   /// For each parameter, and for each logit at the loss's peak.
   double gradient_bytes = 4, optimizer_bytes = 12, logit_bytes = 8;
   /// Over what fused kernels keep, and further under selective recomputation, which each defines.
@@ -74,6 +71,8 @@ struct Overheads {
   double gathered_share = 0;
   /// The context and the libraries' workspaces.
   double reserve_gib = 0.6;
+
+  power::Constants power{};
 };
 
 /// Round numbers that need no measurement.
@@ -85,6 +84,9 @@ const std::vector<learn::Constant>& overhead_list(Software::Kind kind);
 /// A job's overheads are shifted by the offsets of these scopes: its kind, its software, and that
 /// on its device.
 std::array<std::string, 3> scopes_of(const Software& software, const Device& device);
+
+/// Its power's are shifted by those of all boards, and of this one.
+std::array<std::string, 2> power_scopes_of(const Device& device);
 
 /// The engines or frameworks that have built-in overheads of their own.
 std::vector<std::string_view> known_software(Software::Kind kind);

@@ -286,8 +286,12 @@ Memory memory_under(const Overheads& c, const Program& program, const Job& job) 
 }
 
 void check_job(const workload::Workload& workload, const Job& job) {
-  validate(
-      Query{{.dtype = job.dtype}, job.cluster.device, {}, Regime::cold, job.cluster.power_limit_w});
+  validate(Query{{.dtype = job.dtype},
+                 job.cluster.device,
+                 {},
+                 Regime::cold,
+                 job.cluster.power_limit_w,
+                 job.cluster.clock_mhz});
   check_layout(job.layout);
   if (workload.layers > 0 &&
       job.layout.pipeline * job.layout.virtual_stages >

@@ -69,7 +69,9 @@ struct Task {
 
   // From its operation's model.
   double model_ms = 0;
-  double power_w = 0;
+  double math_mj = 0;
+  /// Of its time, what the cores bound. Memory bounds the rest.
+  double core_share = 0;
   /// Of the SMs, the share that it keeps busy.
   double fill = 1;
 
@@ -89,8 +91,6 @@ struct Rates {
   double bytes_per_ms = 0;
   double vector_operations_per_ms = 0;
   double cache_bytes = 0;
-  /// Zero where power is unknown.
-  double streaming_w = 0, idle_w = 0, limit_w = 0, tdp_w = 0;
   bool is_cpu = false;
   /// A GPU whose maker is not NVIDIA, and whose software is mostly ported.
   bool is_port = false;
@@ -125,6 +125,9 @@ struct Program {
 
   // From its costs.
   Rates rates{};
+  power::Board board{};
+  /// A CPU has no model of power, but its kernels may have been metered.
+  std::optional<double> cpu_power_w{};
   /// Of its narrowest arithmetic.
   double peak_tflops = 0;
   /// What its arithmetic, or else reading its weights, would take at the peak rate.
@@ -132,7 +135,6 @@ struct Program {
   // Weighed by the modelled tasks' time.
   Interval log_error{};
   Basis basis = Basis::specification;
-  Basis power_basis = Basis::specification;
 
   [[nodiscard]] double arithmetic_ms() const { return operations / (peak_tflops * 1e9); }
 };

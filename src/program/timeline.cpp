@@ -85,60 +85,9 @@ double host_wait_ms(const Program& program, const Overheads& c, double kernels, 
                                   device_ms));
 }
 
-}  // namespace
-
-double task_ms(const Task& task, const Program& program, const Overheads& c) {
-  return task.count * instance_ms(task, program, c) * c.board_cost *
-         (program.rates.is_port ? c.port_cost : 1) *
-         (program.phase == Phase::prefill ? c.prefill_cost : 1);
-}
-
-PassCost pass_cost(const Program& program, const Overheads& c) {
-  const Rates& rates = program.rates;
-  PassCost pass;
-  StepTime& time = pass.time;
-  double kernels = 0, filled_ms = 0, traffic_ms = 0;
-  for (const Task& task : program.tasks) {
-    const double time_ms = task_ms(task, program, c);
-    part_of(time, task, program) += time_ms;
-    if (task.is_of_head) pass.head_ms += time_ms;
-    if (task.is_backward) pass.backward_ms += time_ms;
-    pass.energy_mj += time_ms * std::min((task.power_w - rates.idle_w) * c.power_gain,
-                                         rates.limit_w - rates.idle_w);
-    filled_ms += time_ms * task.fill;
-    traffic_ms += task.count * task.bytes / rates.bytes_per_ms;
-    kernels += task.count * task.kernels;
-  }
-  pass.energy_mj += (rates.tdp_w - rates.idle_w) *
-                    (c.traffic_share * traffic_ms + c.arithmetic_share * program.arithmetic_ms());
-  // Winograd's savings and a fitted software's gains must not add up to more than the peak.
-  time.gemm_ms +=
-      std::max(0.0, 1.0001 * program.least_ms - (time.compute_ms() - time.optimizer_ms));
-  pass.saturated_ms =
-      std::min(time.compute_ms(),
-               std::max({filled_ms, 1.0001 * program.least_ms, traffic_ms / c.stream_share}));
-  for (const Collectives& alike : program.blocking) {
-    const bool is_routing = alike.shape.kind == ops::collective::Kind::all_to_all;
-    time.communication_ms +=
-        alike.count * alike.model_ms * (is_routing ? c.all_to_all_cost : c.collective_cost);
-  }
-  time.communication_ms += exposed_ms(program.gathers, time.compute_ms() - time.optimizer_ms, c);
-  time.host_ms = host_wait_ms(program, c, kernels, time.total_ms());
-  return pass;
-}
-
-std::optional<double> mean_power_w(const Rates& rates, const Overheads& c, double energy_mj,
-                                   double busy_ms, double span_ms) {
-  if (rates.limit_w == 0) return std::nullopt;
-  // A GPU that waits for the host or its peers stays awake, and draws more than at rest.
-  const double waiting_mj =
-      0.25 * (rates.streaming_w - rates.idle_w) * std::max(0.0, span_ms - busy_ms);
-  return std::min(rates.limit_w, std::lerp(rates.idle_w, rates.tdp_w, c.awake_share) +
-                                     (energy_mj + waiting_mj) / span_ms);
-}
-
-Timeline timeline_of(const Program& program, const Overheads& c) {
-  const PassCost pass = pass_cost(program, c);
+/// Of all the microbatches.
+std::pair<StepTime, power::Activity> step_of(const Program& program, const Overheads& c,
+                                             const PassCost& pass) {
   const StepTime& one = pass.time;
   const double stages = program.stages;
   const double passes = program.microbatches / stages;
@@ -163,11 +112,94 @@ Timeline timeline_of(const Program& program, const Overheads& c) {
   time.communication_ms += exposed_ms(program.gradients, pass.backward_ms / stages, c);
 
   // Jobs fill one another's gaps, until the SMs or the memory bandwidth are wholly used.
-  const double busy_ms = program.jobs * time.compute_ms();
-  const double done = busy_ms / one.compute_ms();
+  const double done = program.jobs * time.compute_ms() / one.compute_ms();
   time.idle_ms += std::max(0.0, done * pass.saturated_ms - time.total_ms());
-  return {time, mean_power_w(program.rates, c, done * pass.energy_mj, busy_ms, time.total_ms()),
-          program.jobs * passes * program.arithmetic_ms() / time.total_ms()};
+  power::Activity activity = pass.activity.scaled(done);
+  activity.span_ms = time.total_ms();
+  return {time, activity};
+}
+
+}  // namespace
+
+double task_ms(const Task& task, const Program& program, const Overheads& c,
+               const power::Slowdown& slowdown) {
+  return task.count * instance_ms(task, program, c) * c.board_cost *
+         (program.rates.is_port ? c.port_cost : 1) *
+         (program.phase == Phase::prefill ? c.prefill_cost : 1) *
+         slowdown.of(task.core_share, 1 - task.core_share);
+}
+
+Pass::Pass(const Program& program, const Overheads& c) : m_program(program), m_overheads(c) {
+  for (const Task& task : program.tasks) {
+    const double time_ms = task_ms(task, program, c);
+    const double core_ms = time_ms * task.core_share;
+    for (const auto& [pass, part_ms] :
+         {std::pair{&m_core, core_ms}, {&m_stream, time_ms - core_ms}}) {
+      part_of(pass->time, task, program) += part_ms;
+      if (task.is_of_head) pass->head_ms += part_ms;
+      if (task.is_backward) pass->backward_ms += part_ms;
+      pass->activity.filled_ms += part_ms * task.fill;
+    }
+    m_core.activity.math_mj += task.count * task.math_mj;
+    m_stream.activity.bytes += task.count * task.bytes;
+    m_kernels += task.count * task.kernels;
+  }
+  // Winograd's savings and a fitted software's gains must not add up to more than the peak.
+  const auto layers_ms = [](const PassCost& pass) {
+    return pass.time.compute_ms() - pass.time.optimizer_ms;
+  };
+  PassCost& bound = program.least_ms > program.arithmetic_ms() ? m_stream : m_core;
+  bound.saturated_ms = 1.0001 * program.least_ms;
+  bound.time.gemm_ms += std::max(0.0, bound.saturated_ms - layers_ms(m_core) - layers_ms(m_stream));
+}
+
+PassCost Pass::at(const power::Slowdown& slowdown) const {
+  const Overheads& c = m_overheads;
+  PassCost pass;
+  StepTime& time = pass.time;
+  for (const auto part : {&StepTime::gemm_ms, &StepTime::attention_ms, &StepTime::experts_ms,
+                          &StepTime::other_ms, &StepTime::optimizer_ms})
+    time.*part = slowdown.of(m_core.time.*part, m_stream.time.*part);
+  for (const auto part : {&PassCost::backward_ms, &PassCost::head_ms, &PassCost::saturated_ms})
+    pass.*part = slowdown.of(m_core.*part, m_stream.*part);
+  pass.activity = {.filled_ms = slowdown.of(m_core.activity.filled_ms, m_stream.activity.filled_ms),
+                   .bytes = m_stream.activity.bytes,
+                   .math_mj = m_core.activity.math_mj};
+  const double traffic_ms = slowdown.stream * pass.activity.bytes / m_program.rates.bytes_per_ms;
+  pass.saturated_ms =
+      std::min(time.compute_ms(),
+               std::max({pass.activity.filled_ms, pass.saturated_ms, traffic_ms / c.stream_share}));
+  for (const Collectives& alike : m_program.blocking) {
+    const bool is_routing = alike.shape.kind == ops::collective::Kind::all_to_all;
+    time.communication_ms +=
+        alike.count * alike.model_ms * (is_routing ? c.all_to_all_cost : c.collective_cost);
+  }
+  time.communication_ms += exposed_ms(m_program.gathers, time.compute_ms() - time.optimizer_ms, c);
+  time.host_ms = host_wait_ms(m_program, c, m_kernels, time.total_ms());
+  return pass;
+}
+
+Powered powered(const Program& program, const Overheads& c,
+                const std::function<power::Activity(const power::Slowdown&)>& activity_at) {
+  if (!program.rates.is_cpu) {
+    const power::OperatingPoint point = power::operating_point(program.board, c.power, activity_at);
+    return {point.slowdown, point.power};
+  }
+  if (!program.cpu_power_w) return {};
+  const double mean_w = c.power.power_gain * *program.cpu_power_w;
+  const Interval& error = c.power.log_error;
+  return {{}, GpuPower{mean_w, {mean_w * std::exp(error.low), mean_w * std::exp(error.high)}}};
+}
+
+Timeline timeline_of(const Program& program, const Overheads& c) {
+  const Pass pass(program, c);
+  const Powered board = powered(program, c, [&](const power::Slowdown& slowdown) {
+    return step_of(program, c, pass.at(slowdown)).second;
+  });
+  const StepTime time = step_of(program, c, pass.at(board.slowdown)).first;
+  return {time, board,
+          program.jobs * program.microbatches / program.stages * program.arithmetic_ms() /
+              time.total_ms()};
 }
 
 }  // namespace gemmcast

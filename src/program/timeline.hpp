@@ -7,30 +7,48 @@
 namespace gemmcast {
 
 /// Of all of a task's instances.
-double task_ms(const Task& task, const Program& program, const Overheads& overheads);
+double task_ms(const Task& task, const Program& program, const Overheads& overheads,
+               const power::Slowdown& slowdown = {});
 
 /// One microbatch's way through all stages.
 struct PassCost {
   StepTime time{};
   // Parts of its computing.
   double backward_ms = 0, head_ms = 0;
-  /// Above idle.
-  double energy_mj = 0;
   /// How long it would take with the SMs, or else the memory bandwidth, wholly busy.
   double saturated_ms = 0;
+  power::Activity activity{};
 };
 
-PassCost pass_cost(const Program& program, const Overheads& overheads);
+/// That cost at any clock.
+class Pass {
+ public:
+  /// Both must outlive it.
+  Pass(const Program& program, const Overheads& overheads);
+  [[nodiscard]] PassCost at(const power::Slowdown& slowdown) const;
 
-/// A board's mean over a span, in `busy_ms` of which kernels take `energy_mj` above idle. Empty
-/// where power is unknown.
-std::optional<double> mean_power_w(const Rates& rates, const Overheads& overheads, double energy_mj,
-                                   double busy_ms, double span_ms);
+ private:
+  const Program& m_program;
+  const Overheads& m_overheads;
+  /// The kernels' times, as the cores bound them and as memory does.
+  PassCost m_core, m_stream;
+  double m_kernels = 0;
+};
+
+struct Powered {
+  power::Slowdown slowdown{};
+  /// Empty for a CPU that was never metered.
+  std::optional<GpuPower> gpu_power{};
+};
+
+/// Of the program's board, under a job that does so much at each slowdown.
+Powered powered(const Program& program, const Overheads& overheads,
+                const std::function<power::Activity(const power::Slowdown&)>& activity_at);
 
 /// All of a step's microbatches, on one GPU.
 struct Timeline {
   StepTime time{};
-  std::optional<double> power_w{};
+  Powered powered{};
   /// Of the peak rate, without what is computed again.
   double peak_share = 0;
 };

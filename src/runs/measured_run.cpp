@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "gemmcast/error.hpp"
 #include "network/network.hpp"
+#include "power/bill.hpp"
 #include "serving/serving.hpp"
 #include "training/training.hpp"
 
@@ -43,7 +45,9 @@ RunFigures network_figures() {
   static constexpr auto kFigures =
       std::to_array<RunFigure>({{"runtime_ms", Quantity::time, true},
                                 {"samples_per_s", Quantity::rate, true},
-                                {"power_w", Quantity::power}});
+                                {"output_tokens_per_s", Quantity::rate, true},
+                                {"power_w", Quantity::power},
+                                {"gpu_power_w", Quantity::power}});
   return kFigures;
 }
 
@@ -63,9 +67,17 @@ RunFigures training_figures() {
   return kFigures;
 }
 
+std::optional<double> MeasuredRun::power_log_error(const Predicted& predicted) const {
+  for (std::size_t at = 0; at < figures.size(); ++at) {
+    if (figures[at].quantity == Quantity::power && measured.at(at) && predicted.values.at(at))
+      return std::log(*measured.at(at) / *predicted.values.at(at));
+  }
+  return std::nullopt;
+}
+
 std::optional<double> MeasuredRun::step_log_error(const Predicted& predicted) const {
   for (std::size_t at = 0; at < figures.size(); ++at) {
-    if (figures[at].is_of_step && measured.at(at))
+    if (figures[at].is_of_step && measured.at(at) && predicted.values.at(at))
       return std::log(slowness(figures[at], *measured.at(at), predicted.values.at(at).value()));
   }
   return std::nullopt;
@@ -75,8 +87,31 @@ MeasuredRun measured_run(Costs& costs, const workload::Workload& workload, const
   const auto step = std::make_shared<const NetworkStep>(costs, workload, job);
   return {network_figures(), {}, step->standing(), [step](const Overheads& overheads) {
             const NetworkPrediction p = step->predict(overheads);
-            return MeasuredRun::Predicted{{p.step.total_ms(), p.samples_per_s, p.power_w},
-                                          p.step.total_ms()};
+            return MeasuredRun::Predicted{{p.step.total_ms(), p.samples_per_s, std::nullopt,
+                                           p.power_w, power::mean_w_of(p.gpu_power)},
+                                          p.step.total_ms(),
+                                          p.gpu_power};
+          }};
+}
+
+MeasuredRun measured_generation(Costs& costs, const workload::Workload& workload,
+                                const NetworkJob& job) {
+  if (!workload.generates || job.trains())
+    throw InputError("output_tokens_per_s is of a language model's inference");
+  const auto schedule = std::make_shared<const Schedule>(
+      generation_of(costs, workload, NetworkStep(costs, workload, job).job()));
+  return {network_figures(),
+          {},
+          schedule->standing(),
+          [schedule, gpus = real(job.layout.gpus),
+           copies = real(job.layout.replicas() * job.jobs)](const Overheads& overheads) {
+            const ServingPrediction p = schedule->predict(overheads);
+            const std::optional<double> each_w = power::mean_w_of(p.gpu_power);
+            return MeasuredRun::Predicted{
+                {std::nullopt, std::nullopt, copies * p.output_tokens_per_s,
+                 each_w ? std::optional(gpus * *each_w) : std::nullopt, each_w},
+                p.tpot_ms,
+                p.gpu_power};
           }};
 }
 
@@ -85,7 +120,9 @@ MeasuredRun measured_run(Costs& costs, const workload::Workload& workload, const
   return {serving_figures(), {}, schedule->standing(), [schedule](const Overheads& overheads) {
             const ServingPrediction p = schedule->predict(overheads);
             return MeasuredRun::Predicted{
-                {p.tpot_ms, p.ttft_ms, p.output_tokens_per_s, p.gpu_power_w}, p.tpot_ms};
+                {p.tpot_ms, p.ttft_ms, p.output_tokens_per_s, power::mean_w_of(p.gpu_power)},
+                p.tpot_ms,
+                p.gpu_power};
           }};
 }
 
@@ -95,14 +132,16 @@ MeasuredRun measured_run(Costs& costs, const workload::Workload& workload,
   return {training_figures(), {}, step->standing(), [step](const Overheads& overheads) {
             const TrainingPrediction p = step->predict(overheads);
             return MeasuredRun::Predicted{
-                {p.tokens_per_s, p.memory.total_bytes() * 0x1p-30, p.gpu_power_w},
-                p.step.total_ms()};
+                {p.tokens_per_s, p.memory.total_bytes() * 0x1p-30, power::mean_w_of(p.gpu_power)},
+                p.step.total_ms(),
+                p.gpu_power};
           }};
 }
 
 std::optional<double> measured_concurrency(const Serving& serving,
                                            const MeasuredRun::Values& measured) {
-  const auto& [tpot_ms, ttft_ms, tokens_per_s, power_w] = measured;
+  const std::optional<double> tpot_ms = measured[0], ttft_ms = measured[1],
+                              tokens_per_s = measured[2];
   if (serving.concurrency || !serving.rate_per_s || !tpot_ms) return serving.concurrency;
   const double requests_per_s =
       tokens_per_s ? *tokens_per_s / serving.output_tokens : *serving.rate_per_s;

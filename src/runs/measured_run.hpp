@@ -27,10 +27,11 @@ RunFigures serving_figures();
 RunFigures training_figures();
 
 struct MeasuredRun {
-  using Values = std::array<std::optional<double>, 4>;
+  using Values = std::array<std::optional<double>, 5>;
   struct Predicted {
     Values values;
     double step_ms;
+    std::optional<GpuPower> gpu_power{};
   };
 
   RunFigures figures{};
@@ -45,10 +46,14 @@ struct MeasuredRun {
 
   /// log(measured / predicted) of a step's time. Empty where no figure gives that.
   [[nodiscard]] std::optional<double> step_log_error(const Predicted& predicted) const;
+  [[nodiscard]] std::optional<double> power_log_error(const Predicted& predicted) const;
 };
 
 // Each throws InputError for a job that makes no sense.
 MeasuredRun measured_run(Costs& costs, const workload::Workload& workload, const NetworkJob& job);
+/// Of the tokens that follow the prompt, in place of one step.
+MeasuredRun measured_generation(Costs& costs, const workload::Workload& workload,
+                                const NetworkJob& job);
 MeasuredRun measured_run(Costs& costs, const workload::Workload& workload, const Serving& serving);
 MeasuredRun measured_run(Costs& costs, const workload::Workload& workload,
                          const Training& training);

@@ -14,18 +14,30 @@ namespace {
 constexpr std::size_t kRunFolds = 5;
 
 /// How far each kind of overhead may move in a scope, against its own spread. By ConstantKind: the
-/// host's time, a kernel's, one software's own, power, a scaling law, and a lab's habit.
-using Freedom = std::array<double, 6>;
+/// host's time, a kernel's, one software's own, a board's power, a scaling law, a lab's habit, and
+/// its meter.
+using Freedom = std::array<double, 7>;
 
 // What one framework keeps in memory or overlaps says nothing of another, so a typical one has
 // ZeRO's counts and the collectives' own times.
-constexpr Freedom kOfKind{1.5, 1.5, 0, 1, 1, 0};
-constexpr Freedom kOfSoftware{0.7, 0.35, 1, 0.5, 0.5, 0};
-constexpr Freedom kOfLab{0.1, 0.07, 0, 0.3, 0.05, 0.1};
+constexpr Freedom kOfKind{1.5, 1.5, 0, 0, 1};
+constexpr Freedom kOfSoftware{0.7, 0.35, 1, 0, 0.5};
+constexpr Freedom kOfLab{0.1, 0.07, 0, 0, 0.05, 0.1};
 // A user's few runs must do the work of all those scopes. Most of it is put down to the user, and
 // so carries over to their other software and devices.
 constexpr std::array<Freedom, 3> kOfUser{
-    {{2, 1, 1, 1, 0.5, 4}, {0.7, 0.4, 0.5, 0.4, 0.2, 0.5}, {0.5, 0.3, 0.1, 0.4, 0.1, 0.7}}};
+    {{2, 1, 1, 0, 0.5, 4}, {0.7, 0.4, 0.5, 0, 0.2, 0.5}, {0.5, 0.3, 0.1, 0, 0.1, 0.7}}};
+// Power belongs to boards, whatever runs on them.
+constexpr Freedom kOfAllBoards{0, 0, 0, 1}, kOfLabsBoard{0, 0, 0, 0, 0, 0, 0.8},
+    kOfUsersBoard{0, 0, 0, 0.6, 0, 0, 2};
+
+/// How much of a lab's runs a fit takes. Their errors are alike, so more add nothing.
+struct Sampling {
+  /// Of each series, and the most that all the lab's runs count as.
+  std::size_t runs = 160;
+  double lab_weight = 160;
+  bool takes_power = true;
+};
 
 learn::Prior prior_of(std::string scope, const MeasuredRun& like, const Freedom& freedom,
                       bool is_of_a_lab) {
@@ -41,7 +53,9 @@ std::array<std::string, 3> scopes_of(const MeasuredRun& run) {
 }
 
 /// A rate that follows from the run's times would only count them twice.
-bool is_fitted(const MeasuredRun& run, std::size_t figure) {
+bool is_fitted(const MeasuredRun& run, std::size_t figure, const Sampling& sampling) {
+  if (run.figures[figure].quantity == RunFigure::Quantity::power && !sampling.takes_power)
+    return false;
   bool has_times = false, lacks_a_time = false;
   for (std::size_t at = 0; at < run.figures.size(); ++at) {
     if (run.figures[at].quantity == RunFigure::Quantity::time)
@@ -52,16 +66,16 @@ bool is_fitted(const MeasuredRun& run, std::size_t figure) {
 }
 
 /// Of runs that share their lab, software and device.
-learn::Series series_of(const JobModel& base, Runs runs, std::size_t lab_runs) {
-  // A lab's errors are alike from run to run, so more runs than this add nothing.
-  constexpr std::size_t kMostRuns = 160;
-  const double stood_for = std::max(1.0, real(std::ssize(runs)) / kMostRuns);
+learn::Series series_of(const JobModel& base, Runs runs, std::size_t lab_runs,
+                        const Sampling& sampling) {
+  const double stood_for =
+      std::max(1.0, static_cast<double>(runs.size()) / static_cast<double>(sampling.runs));
   forest::Random(0, runs.size()).shuffle(runs);
-  runs.resize(std::min(runs.size(), kMostRuns));
+  runs.resize(std::min(runs.size(), sampling.runs));
   const Standing& like = runs.front()->standing;
-  learn::Series series{
-      .constants = overhead_list(like.software.kind),
-      .weight = std::min(stood_for, stood_for * kMostRuns / static_cast<double>(lab_runs))};
+  learn::Series series{.constants = overhead_list(like.software.kind),
+                       .weight = std::min(stood_for, stood_for * sampling.lab_weight /
+                                                         static_cast<double>(lab_runs))};
   // A user who is far from the base is not thereby noisy.
   if (base.starts_from_built_in) series.most_noise = 0.2;
   // For each run, its figures and their places among the errors.
@@ -69,7 +83,7 @@ learn::Series series_of(const JobModel& base, Runs runs, std::size_t lab_runs) {
   for (std::size_t figure = 0, next = 0; figure < runs.front()->figures.size(); ++figure) {
     series.figures.emplace_back();
     for (std::size_t at = 0; at < runs.size(); ++at) {
-      if (!is_fitted(*runs[at], figure)) continue;
+      if (!is_fitted(*runs[at], figure, sampling)) continue;
       places[at].emplace_back(figure, next++);
       ++series.figures.back().count;
     }
@@ -87,36 +101,25 @@ learn::Series series_of(const JobModel& base, Runs runs, std::size_t lab_runs) {
   return series;
 }
 
-/// Replaces the model's offsets. A lab's own are fitted, and then left behind.
-void fit_overheads(JobModel& model, const Runs& runs, int threads) {
+/// Hears each series of the runs, with one of its runs, and gives it its priors. Those of the
+/// scopes that it names as kept go into the model. A lab's own are fitted, and then left behind.
+void fit_scopes(JobModel& model, const Runs& runs, const Sampling& sampling, int threads,
+                const auto& add_priors) {
   constexpr int kMostSteps = 30;
-  const bool is_of_user = model.starts_from_built_in;
-  std::map<std::pair<std::string, std::uint32_t>, Runs> groups;
-  std::map<Software, std::set<std::uint32_t>> labs;
+  std::map<std::tuple<std::string, std::uint32_t, std::string_view>, Runs> groups;
   std::map<std::uint32_t, std::size_t> lab_runs;
   for (const MeasuredRun* run : runs) {
-    groups[{scopes_of(*run).back(), run->lab}].push_back(run);
-    labs[run->standing.software].insert(run->lab);
+    groups[{scopes_of(*run).back(), run->lab, run->figures[0].column}].push_back(run);
     ++lab_runs[run->lab];
   }
-  model.offsets.clear();
   std::vector<learn::Series> all;
   std::map<std::string, Software::Kind> kept;
   for (const auto& [key, alike] : groups) {
     const MeasuredRun& like = *alike.front();
-    const Software& software = like.standing.software;
-    const std::array scopes = scopes_of(like);
-    std::vector<learn::Prior>& priors =
-        all.emplace_back(series_of(model, alike, lab_runs[like.lab])).priors;
-    for (std::size_t at = 0; is_of_user && at < scopes.size(); ++at)
-      priors.push_back(prior_of(scopes.at(at), like, kOfUser.at(at), at == 0));
-    if (!is_of_user) priors.push_back(prior_of(scopes[0], like, kOfKind, false));
-    if (!is_of_user && !software.name.empty())
-      priors.push_back(prior_of(scopes[1], like, kOfSoftware, false));
-    for (const learn::Prior& prior : priors) kept[prior.scope] = software.kind;
-    // Where one lab alone has run some software, its habits cannot be told from that software's.
-    if (labs[software].size() > 1 || (!is_of_user && software.name.empty()))
-      priors.push_back(prior_of(fmt::format("{} lab {}", scopes[0], like.lab), like, kOfLab, true));
+    learn::Series& series = all.emplace_back(series_of(model, alike, lab_runs[like.lab], sampling));
+    const std::optional<learn::Prior> of_lab = add_priors(like, series.priors);
+    for (const learn::Prior& prior : series.priors) kept[prior.scope] = like.standing.software.kind;
+    if (of_lab) series.priors.push_back(*of_lab);
   }
   for (const auto& [scope, offsets] : learn::fit_offsets(std::move(all), kMostSteps, threads)) {
     if (!kept.contains(scope)) continue;
@@ -127,7 +130,56 @@ void fit_overheads(JobModel& model, const Runs& runs, int threads) {
   }
 }
 
-/// Hears each run's error and step time, under overheads that were fitted without its fold.
+bool is_metered(const MeasuredRun& run) {
+  for (std::size_t at = 0; at < run.figures.size(); ++at) {
+    if (run.figures[at].quantity == RunFigure::Quantity::power && run.measured.at(at)) return true;
+  }
+  return false;
+}
+
+void cover(JobModel& model, const std::string& scope, const MeasuredRun& run) {
+  const Position& position = run.standing.position;
+  model.coverage.try_emplace(scope, Envelope::around(position)).first->second.include(position);
+}
+
+/// Replaces the model's offsets. A user's runs teach time and power at once.
+void fit_overheads(JobModel& model, const Runs& runs, int threads) {
+  model.offsets.clear();
+  if (model.starts_from_built_in) {
+    std::set<std::string> metered;
+    for (const MeasuredRun* run : runs) {
+      if (run->standing.is_held || is_metered(*run)) metered.insert(run->standing.device->name);
+    }
+    return fit_scopes(model, runs, {}, threads, [&](const MeasuredRun& like, auto& priors) {
+      const Device& device = *like.standing.device;
+      for (std::size_t at = 0; const std::string& scope : scopes_of(like)) {
+        priors.push_back(prior_of(scope, like, kOfUser.at(at), at == 0));
+        ++at;
+      }
+      if (metered.contains(device.name))
+        priors.push_back(prior_of(power_scopes_of(device)[1], like, kOfUsersBoard, false));
+      return std::optional<learn::Prior>();
+    });
+  }
+  std::map<Software, std::set<std::uint32_t>> labs;
+  for (const MeasuredRun* run : runs) labs[run->standing.software].insert(run->lab);
+  fit_scopes(model, runs, {.takes_power = false}, threads,
+             [&](const MeasuredRun& like, auto& priors) {
+               const Software& software = like.standing.software;
+               const std::array scopes = scopes_of(like);
+               priors.push_back(prior_of(scopes[0], like, kOfKind, false));
+               if (!software.name.empty())
+                 priors.push_back(prior_of(scopes[1], like, kOfSoftware, false));
+               // Where one lab alone has run some software, its habits cannot be told from that
+               // software's.
+               return labs[software].size() > 1 || software.name.empty()
+                          ? std::optional(prior_of(fmt::format("{} lab {}", scopes[0], like.lab),
+                                                   like, kOfLab, true))
+                          : std::nullopt;
+             });
+}
+
+/// Hears each run with its prediction, under overheads that were fitted without its fold.
 void hold_out(JobModel trial, const Runs& runs, std::size_t folds, int threads, const auto& fold_of,
               const auto& take) {
   for (std::size_t fold = 0; fold < folds; ++fold) {
@@ -138,8 +190,7 @@ void hold_out(JobModel trial, const Runs& runs, std::size_t folds, int threads, 
     fit_overheads(trial, kept, threads);
     for (const MeasuredRun* run : tested) {
       const Standing& standing = run->standing;
-      const auto predicted = run->predict(overheads_of(trial, standing.software, *standing.device));
-      if (const auto error = run->step_log_error(predicted)) take(*run, *error, predicted.step_ms);
+      take(*run, run->predict(overheads_of(trial, standing.software, *standing.device)));
     }
   }
 }
@@ -153,17 +204,19 @@ void calibrate_jobs(JobModel& model, const Runs& runs, int threads) {
   model.is_stale = false;
   fit_overheads(model, runs, threads);
   for (const MeasuredRun* run : runs) {
-    const Position& position = run->standing.position;
-    model.coverage.try_emplace(scopes_of(*run).back(), Envelope::around(position))
-        .first->second.include(position);
+    cover(model, scopes_of(*run).back(), *run);
+    if (is_metered(*run)) cover(model, power_scopes_of(*run->standing.device)[1], *run);
   }
   if (runs.size() < learn::kLeastErrors) return;
   std::map<std::string, std::vector<double>> errors;
   hold_out(
       base, runs, kRunFolds, threads,
       [](std::size_t at) { return forest::Random(0, at).below(kRunFolds); },
-      [&](const MeasuredRun& run, double error, double /*step_ms*/) {
-        errors[scopes_of(run).back()].push_back(error);
+      [&](const MeasuredRun& run, const MeasuredRun::Predicted& predicted) {
+        if (const auto error = run.step_log_error(predicted))
+          errors[scopes_of(run).back()].push_back(*error);
+        if (const auto error = run.power_log_error(predicted))
+          errors[power_scopes_of(*run.standing.device)[1]].push_back(*error);
       });
   for (auto& [scope, own] : errors) {
     if (const auto range = learn::range_of_errors(own)) model.error_ranges[scope] = *range;
@@ -184,15 +237,31 @@ JobModel train_jobs(const Runs& runs, int threads, bool tries_labs) {
     hold_out(
         part, alike, tries_labs ? places.size() : 0, threads,
         [&, &own = alike](std::size_t at) { return places.at(own[at]->lab); },
-        [&](const MeasuredRun& run, double error, double step_ms) {
+        [&](const MeasuredRun& run, const MeasuredRun::Predicted& predicted) {
           const Standing& standing = run.standing;
-          errors.add(standing.pool(), run.lab, standing.least_ms / step_ms, standing.kinship(),
-                     error);
+          if (const auto error = run.step_log_error(predicted))
+            errors.add(standing.pool(), run.lab, standing.least_ms / predicted.step_ms,
+                       standing.kinship(), *error);
         });
   }
   // So few labs have run whole jobs that the next may well be less like them than the median one.
   errors.store_in(model.error_ranges, 0.75);
   return model;
+}
+
+void train_power(JobModel& model, const Runs& runs, int threads) {
+  // Boards differ more from lab to lab than a lab's runs do from one another.
+  constexpr Sampling kSampling{.runs = 24, .lab_weight = 15};
+  model.offsets.erase(power_scopes_of(*runs.front()->standing.device)[0]);
+  fit_scopes(model, runs, kSampling, threads, [](const MeasuredRun& like, auto& priors) {
+    const auto [of_all, of_board] = power_scopes_of(*like.standing.device);
+    priors.push_back(prior_of(of_all, like, kOfAllBoards, false));
+    return std::optional(
+        prior_of(fmt::format("{} lab {}", of_board, like.lab), like, kOfLabsBoard, true));
+  });
+  for (const MeasuredRun* run : runs) {
+    if (is_metered(*run)) cover(model, power_scopes_of(*run->standing.device)[1], *run);
+  }
 }
 
 std::vector<RunOutcome> outcomes_of(const JobModel& model, const Runs& runs) {
@@ -208,6 +277,10 @@ std::vector<RunOutcome> outcomes_of(const JobModel& model, const Runs& runs) {
         trial.is_covered =
             calibration.interval_ms(run->standing, predicted.step_ms)
                 .contains(predicted.step_ms * std::exp(run->step_log_error(predicted).value()));
+      }
+      if (run->figures[at].quantity == RunFigure::Quantity::power) {
+        const GpuPower& each = predicted.gpu_power.value();
+        trial.is_covered = each.interval_w.contains(each.mean_w * trial.measured / trial.predicted);
       }
       outcomes.push_back({run, run->figures[at].column, trial});
     }

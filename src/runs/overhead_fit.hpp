@@ -15,6 +15,9 @@ void calibrate_jobs(JobModel& model, const Runs& runs, int threads);
 /// out, for the ranges of error.
 JobModel train_jobs(const Runs& runs, int threads, bool tries_labs = true);
 
+/// Adds the constants of boards' power to such a model, whose times stay as they are.
+void train_power(JobModel& model, const Runs& runs, int threads);
+
 /// One measured figure beside its prediction.
 struct RunOutcome {
   const MeasuredRun* run = nullptr;

@@ -22,17 +22,17 @@ Schedule::Schedule(Costs& costs, const workload::Workload& workload, const Servi
       m_microbatches(std::clamp(admission.batch, 1.0,
                                 real(serving.layout.attention_data * serving.layout.pipeline))) {
   const Serving& s = serving;
-  const auto decoding = [&](double sequences) {
+  const auto in_decode = [&](double sequences) {
     return Sequences{std::round(std::max(1.0, sequences)), real(s.draft_tokens.value_or(0) + 1),
                      mean_context(s)};
   };
   const double sequences = std::max(1.0, admission.batch / m_microbatches);
-  m_decode = costs.program_of(workload, s, {Phase::decode, {decoding(sequences)}});
+  m_decode = costs.program_of(workload, s, {Phase::decode, {in_decode(sequences)}});
   if (s.rate_per_s) {
     // Arrivals at random are a Poisson count.
     const double batch =
         std::min(admission.batch + 2.33 * std::sqrt(admission.batch), admission.most_batch);
-    m_busiest = costs.program_of(workload, s, {Phase::decode, {decoding(batch / m_microbatches)}});
+    m_busiest = costs.program_of(workload, s, {Phase::decode, {in_decode(batch / m_microbatches)}});
   }
 
   const double fresh = std::max(1.0, s.input_tokens * (1 - s.prefix_hit_share));
@@ -44,7 +44,7 @@ Schedule::Schedule(Costs& costs, const workload::Workload& workload, const Servi
   const double tokens = fresh / m_own_steps;
   Step mixed{Phase::prefill, {{prompts, tokens, s.input_tokens - (fresh - tokens) / 2}}};
   if (s.batching != Batching::fixed && !s.is_disaggregated && sequences >= prompts + 1)
-    mixed.sequences.push_back(decoding(sequences - prompts));
+    mixed.sequences.push_back(in_decode(sequences - prompts));
   m_prompt = costs.program_of(workload, s, mixed);
   if (s.is_disaggregated) {
     m_handover_ms =
@@ -61,15 +61,20 @@ Standing Schedule::standing() const {
   return standing;
 }
 
-PassCost Schedule::cost_of(const Program& step, const Overheads& c) const {
-  PassCost pass = pass_cost(step, c);
+/// Jobs that share a GPU wait for one another.
+PassCost Schedule::shared(PassCost pass) const {
+  pass.time.idle_ms = std::max(0.0, m_decode.jobs * pass.saturated_ms - pass.time.total_ms());
+  return pass;
+}
+
+PassCost Schedule::decoding(PassCost pass) const {
   StepTime& time = pass.time;
   // Each drafted token takes one more layer, and the head.
-  if (step.phase == Phase::decode)
-    time.other_ms += real(m_serving.draft_tokens.value_or(0)) *
-                     ((time.total_ms() - time.host_ms) / m_layers + pass.head_ms);
-  time.idle_ms = std::max(0.0, step.jobs * pass.saturated_ms - time.total_ms());
-  return pass;
+  const double drafts_ms = real(m_serving.draft_tokens.value_or(0)) *
+                           ((time.total_ms() - time.host_ms) / m_layers + pass.head_ms);
+  pass.activity = pass.activity.scaled(1 + drafts_ms / time.total_ms());
+  time.other_ms += drafts_ms;
+  return shared(pass);
 }
 
 /// The time in which each sequence of the batch is served once.
@@ -85,9 +90,11 @@ struct Schedule::Cycle {
   }
 };
 
-Schedule::Cycle Schedule::cycle_of(const Overheads& c) const {
+Schedule::Cycle Schedule::cycle_of(const Passes& passes, const Overheads& c,
+                                   const power::Slowdown& slowdown) const {
   const double steps = (m_serving.output_tokens - 1) / accepted_tokens(m_serving);
-  Cycle cycle{cost_of(m_decode, c), cost_of(m_prompt, c), steps, m_prompt_steps};
+  Cycle cycle{decoding(passes[0].at(slowdown)), shared(passes[1].at(slowdown)), steps,
+              m_prompt_steps};
   if (m_serving.is_disaggregated) cycle.prompt_steps = 0;
   if (m_serving.batching == Batching::fixed || m_serving.is_disaggregated) return cycle;
   cycle.prompt_steps *= std::pow(m_microbatches, c.lockstep_exponent);
@@ -95,28 +102,26 @@ Schedule::Cycle Schedule::cycle_of(const Overheads& c) const {
   return cycle;
 }
 
-void Schedule::add_power(const Cycle& cycle, const Overheads& c,
-                         ServingPrediction& prediction) const {
-  const Rates& rates = m_decode.rates;
+power::Activity Schedule::activity_of(const Cycle& cycle) const {
   const ParallelLayout& layout = m_serving.layout;
-  const double passes =
-      m_decode.jobs * m_microbatches / real(layout.attention_data * layout.pipeline);
-  const std::optional<double> working_w = mean_power_w(
-      rates, c, passes * cycle.sum_of([](const PassCost& pass) { return pass.energy_mj; }),
-      passes * cycle.sum_of([](const PassCost& pass) { return pass.time.compute_ms(); }),
-      std::max(cycle.total_ms(), 1e-9));
-  if (!working_w) return;
-  prediction.gpu_power_w = std::lerp(rates.idle_w, *working_w, std::min(1.0, m_admission.batch));
-  prediction.joules_per_token = (real(layout.replica_gpus()) * *prediction.gpu_power_w +
-                                 prediction.prefill_gpus * rates.limit_w) /
-                                (m_decode.jobs * prediction.output_tokens_per_s);
+  const power::Activity all{
+      std::max(cycle.total_ms(), 1e-9),
+      cycle.sum_of([](const PassCost& pass) { return pass.activity.filled_ms; }),
+      cycle.sum_of([](const PassCost& pass) { return pass.activity.bytes; }),
+      cycle.sum_of([](const PassCost& pass) { return pass.activity.math_mj; }),
+      std::min(1.0, m_admission.batch)};
+  return all.scaled(m_decode.jobs * m_microbatches / real(layout.attention_data * layout.pipeline));
 }
 
 ServingPrediction Schedule::predict(const Overheads& c) const {
   // Prefill's own GPUs are sized to be this busy.
   constexpr double kPrefillLoad = 0.7;
   const Serving& s = m_serving;
-  const Cycle cycle = cycle_of(c);
+  const Passes passes{Pass(m_decode, c), Pass(m_prompt, c)};
+  const Powered board = powered(m_decode, c, [&](const power::Slowdown& slowdown) {
+    return activity_of(cycle_of(passes, c, slowdown));
+  });
+  const Cycle cycle = cycle_of(passes, c, board.slowdown);
   const double step_ms = cycle.decode.time.total_ms();
   const double prompt_ms = cycle.prompt.time.total_ms();
   const double own_ms = m_own_steps * prompt_ms;
@@ -126,6 +131,7 @@ ServingPrediction Schedule::predict(const Overheads& c) const {
   const double least_tpot_ms = step_ms / accepted_tokens(s);
   ServingPrediction prediction{.concurrency = m_admission.concurrency,
                                .batch = m_admission.batch,
+                               .gpu_power = board.gpu_power,
                                .step = cycle.decode.time,
                                .basis = m_decode.basis};
   prediction.prefill_share =
@@ -170,11 +176,18 @@ ServingPrediction Schedule::predict(const Overheads& c) const {
         std::max(0.0,
                  wait_ms / std::max(load, 0.01) * std::log(std::max(1.0, 100 * load)) - wait_ms);
     const double growth = m_busiest->sampled_sequences / m_decode.sampled_sequences - 1;
-    prediction.tpot_p99_ms = prediction.tpot_ms +
-                             std::max(0.0, cost_of(*m_busiest, c).time.total_ms() - step_ms) +
-                             growth * (prediction.tpot_ms - least_tpot_ms);
+    prediction.tpot_p99_ms =
+        prediction.tpot_ms +
+        std::max(0.0, decoding(Pass(*m_busiest, c).at(board.slowdown)).time.total_ms() - step_ms) +
+        growth * (prediction.tpot_ms - least_tpot_ms);
   }
-  add_power(cycle, c, prediction);
+  if (board.gpu_power) {
+    // Prompts keep a GPU at its limit.
+    const double prefill_w = s.cluster.power_limit_w.value_or(s.device().tdp_w);
+    prediction.joules_per_token = (real(s.layout.replica_gpus()) * board.gpu_power->mean_w +
+                                   prediction.prefill_gpus * prefill_w) /
+                                  (m_decode.jobs * prediction.output_tokens_per_s);
+  }
   return prediction;
 }
 

@@ -31,10 +31,14 @@ class Schedule {
  private:
   struct Cycle;
 
-  [[nodiscard]] PassCost cost_of(const Program& step, const Overheads& overheads) const;
-  [[nodiscard]] Cycle cycle_of(const Overheads& overheads) const;
-  void add_power(const Cycle& cycle, const Overheads& overheads,
-                 ServingPrediction& prediction) const;
+  /// Of the decoding step and of the step with a prompt.
+  using Passes = std::array<Pass, 2>;
+
+  [[nodiscard]] PassCost decoding(PassCost pass) const;
+  [[nodiscard]] PassCost shared(PassCost pass) const;
+  [[nodiscard]] Cycle cycle_of(const Passes& passes, const Overheads& overheads,
+                               const power::Slowdown& slowdown) const;
+  [[nodiscard]] power::Activity activity_of(const Cycle& cycle) const;
 
   Serving m_serving;
   Admission m_admission;

@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "gemmcast/error.hpp"
+#include "power/advice.hpp"
+#include "power/bill.hpp"
 #include "program/placement.hpp"
 #include "serving.hpp"
+#include "store/built_in.hpp"
 
 namespace gemmcast {
 namespace {
@@ -43,34 +46,23 @@ class ServingSearch {
       m_refusals.push_back(m_refusal);
   }
 
-  /// Of each of the best, the limit that ranks first.
+  /// Each of the best, at the limit that saves most.
   void try_lower_limits(const Serving& like) {
     constexpr std::size_t kTried = 4;
     rank();
     std::vector<ServingOption> best = m_options;
     best.resize(std::min(kTried, best.size()));
     for (const ServingOption& option : best) {
-      Serving serving = option.serving;
-      std::tie(serving.concurrency, serving.rate_per_s) =
-          std::tie(like.concurrency, like.rate_per_s);
-      const Device& device = *serving.cluster.device;
-      std::vector<ServingOption> lower;
-      if (serving.cluster.power_limit_w || !option.binds.empty() || device.is_cpu()) continue;
-      for (const double share : {0.85, 0.7, 0.55}) {
-        serving.cluster.power_limit_w = 5 * std::round(share * device.tdp_w / 5);
-        if (!device.accepts_limit(*serving.cluster.power_limit_w)) break;
-        const ServingOption held = best_load(serving, false);
-        if (held.binds.empty() && held.prediction.joules_per_token <
-                                      0.99 * option.prediction.joules_per_token.value_or(0))
-          lower.push_back(held);
+      for (const auto& [limited, tradeoff] : limits_of(option.serving, like)) {
+        const bool is_chosen =
+            m_goal.most_slowdown_pct ? tradeoff.is_best : tradeoff.is_least_energy;
+        if (is_chosen && tradeoff.energy_ratio < 1) m_options.push_back(limited);
       }
-      if (!lower.empty())
-        m_options.push_back(
-            std::ranges::min(lower, {}, [&](const ServingOption& one) { return order_of(one); }));
     }
+    m_has_added_limits = true;
   }
 
-  ServingChoice finish() && {
+  ServingChoice finish(const Serving& like) && {
     constexpr std::size_t kClosest = 3;
     if (m_options.empty()) throw InputError(m_refusals.front());
     rank();
@@ -86,10 +78,28 @@ class ServingSearch {
           point.tokens_per_gpu_s() > 1.02 * front.back().tokens_per_gpu_s())
         front.push_back(point);
     }
-    return {std::move(m_options), std::move(front), std::move(m_refusals)};
+    Serving first = m_options.front().serving;
+    if (m_has_added_limits) first.cluster.power_limit_w.reset();
+    auto limits = m_options.front().binds.empty() ? limits_of(first, like)
+                                                  : std::vector<Limited<ServingOption>>();
+    return {std::move(m_options), std::move(front), std::move(limits), std::move(m_refusals)};
   }
 
  private:
+  /// The load is searched again at each.
+  std::vector<Limited<ServingOption>> limits_of(Serving serving, const Serving& like) {
+    std::tie(serving.concurrency, serving.rate_per_s) = std::tie(like.concurrency, like.rate_per_s);
+    return power::sweep_limits<ServingOption>(
+        serving.cluster, {built_in_saving_error(), m_goal.most_slowdown_pct},
+        [&](const Cluster& cluster) { return best_load(placed_on(serving, cluster), false); },
+        [](const ServingOption& one) {
+          return power::Outcome{.gpu_time = one.gpu_hours_per_million_tokens(),
+                                .gpu_power_w = one.prediction.gpu_power.value().mean_w,
+                                .latency = one.prediction.tpot_ms,
+                                .meets_goal = one.binds.empty()};
+        });
+  }
+
   /// A node, or enough that the weights leave a third of the memory.
   [[nodiscard]] std::int64_t usual_most_gpus(Serving serving) const {
     serving.layout = {};
@@ -211,7 +221,8 @@ class ServingSearch {
   [[nodiscard]] std::array<double, 4> order_of(const ServingOption& option) const {
     const Serving& serving = option.serving;
     const ServingPrediction& p = option.prediction;
-    const double joules = p.joules_per_token.value_or(HUGE_VAL);
+    const double joules = p.joules_per_token.value_or(HUGE_VAL) +
+                          serving.cluster.site.host_w.value_or(0) / option.tokens_per_gpu_s();
     const Objective objective = m_goal.objective;
     // Under a given load the GPUs are counted, and otherwise what each one yields.
     const bool counts_gpus =
@@ -233,7 +244,7 @@ class ServingSearch {
   Costs& m_costs;
   const workload::Workload& m_workload;
   const ServingGoal& m_goal;
-  bool m_has_concurrency = false;
+  bool m_has_concurrency = false, m_has_added_limits = false;
   std::vector<ServingOption> m_options, m_points;
   /// Why the cluster's first split is impossible.
   std::string m_refusal;
@@ -248,10 +259,18 @@ double ServingOption::total_gpus() const {
   return real(replicas * serving.layout.gpus) + prefill_replicas * real(serving.layout.tensor);
 }
 
-std::optional<double> ServingOption::usd_per_million_tokens() const {
-  if (!serving.cluster.usd_per_gpu_hour) return std::nullopt;
+double ServingOption::gpu_hours_per_million_tokens() const {
   const double gpus = serving.rate_per_s ? total_gpus() / real(replicas) : replica_gpus();
-  return 1e6 * gpus * *serving.cluster.usd_per_gpu_hour / (3600 * prediction.output_tokens_per_s);
+  return 1e6 * gpus / (3600 * prediction.output_tokens_per_s);
+}
+
+Bill ServingOption::bill() const {
+  return power::hourly_bill(serving.cluster, 1, power::mean_w_of(prediction.gpu_power));
+}
+
+std::optional<double> ServingOption::usd_per_million_tokens() const {
+  const std::optional<double> usd = bill().usd;
+  return usd ? std::optional(*usd * gpu_hours_per_million_tokens()) : std::nullopt;
 }
 
 ServingChoice search_serving(Costs& costs, const workload::Workload& workload, const Serving& like,
@@ -259,8 +278,9 @@ ServingChoice search_serving(Costs& costs, const workload::Workload& workload, c
   if (like.rate_per_s && like.concurrency) throw InputError("give either a concurrency or a rate");
   ServingSearch search(costs, workload, goal);
   for (const Cluster& cluster : clusters) search.try_splits(placed_on(like, cluster));
-  if (goal.objective == Objective::energy) search.try_lower_limits(like);
-  return std::move(search).finish();
+  if (goal.objective == Objective::energy && !clusters.front().power_limit_w)
+    search.try_lower_limits(like);
+  return std::move(search).finish(like);
 }
 
 }  // namespace gemmcast

@@ -50,6 +50,12 @@ const JobModel& built_in_jobs() {
   return jobs;
 }
 
+double built_in_saving_error() {
+  const auto range = built_in_jobs().error_ranges.find(kSavingErrorKey);
+  // With no rows to say otherwise, no saving is sure.
+  return range == built_in_jobs().error_ranges.end() ? 1 : range->second.high;
+}
+
 const Model& model_for(const Model& model, const learn::Family& family) {
   if (!model.history || !model.history->starts_from_built_in || has_learnt(model, family))
     return model;

@@ -15,6 +15,10 @@ void take_in_built_in_part(Model& model, const learn::Family& family);
 
 const JobModel& built_in_jobs();
 
+/// The key of its range: the error in a limit's log energy ratio, over the fall in log power.
+inline constexpr std::string_view kSavingErrorKey = "power|saving";
+double built_in_saving_error();
+
 /// The family that a built-in file is of; null for that of jobs. Defined in model_format.cpp.
 const learn::Family* family_of_file(std::string_view bytes);
 

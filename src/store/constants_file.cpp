@@ -63,8 +63,20 @@ std::vector<std::string> scopes_of_set(const std::string& group, const ConstantS
   return scopes;
 }
 
+/// What the set draws above rest in a usual job, over what the released one did.
+double power_gain_of(const std::string& group, const ConstantSet& set) {
+  if (!set.contains("awake_share")) return set.at("power_gain") / (group == "compiled" ? 1.774 : 1);
+  const auto share = [&](const char* name, double released) {
+    return set.contains(name) ? set.at(name) : released;
+  };
+  // An engine's terms, each weighed by its part in decoding.
+  return (0.45 * share("power_gain", 0.65) + 0.7 * share("traffic_share", 0.3) +
+          0.15 * share("arithmetic_share", 0.52) + share("awake_share", 0.16)) /
+         0.75;
+}
+
 /// Intervals and links have models of their own, so `log_error` and `staged_*` name no overhead.
-ConstantSet as_overheads(const ConstantSet& set) {
+ConstantSet as_overheads(const std::string& group, const ConstantSet& set) {
   constexpr double kKernelsInALayer = 9, kModelledAttentionShare = 0.65;
   const std::map<std::string_view, std::string> renamed{
       {"exchange_cost", "collective_cost"}, {"waited_cost", "collective_cost"},
@@ -80,6 +92,7 @@ ConstantSet as_overheads(const ConstantSet& set) {
     if (name == "layer_us") overheads["dispatch_us"] = value / kKernelsInALayer;
     if (name == "attention_share") overheads["attention_cost"] = kModelledAttentionShare / value;
   }
+  if (set.contains("power_gain")) overheads["power_gain"] = power_gain_of(group, set);
   return overheads;
 }
 
@@ -104,7 +117,7 @@ void read_constants(TableReader& table, JobModel& model) {
   }
   for (const auto& [group, set] : sets) {
     if (is_as_released(set)) continue;
-    ConstantSet overheads = as_overheads(set);
+    ConstantSet overheads = as_overheads(group, set);
     for (const std::string& scope : scopes_of_set(group, set)) {
       for (const auto& [name, value] : overheads) model.stated[scope][name] = value;
     }

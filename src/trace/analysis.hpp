@@ -16,5 +16,9 @@ std::vector<std::string> remarks_on(const Trace& trace, const Summary& summary);
 std::vector<Judged> judge(Predictor& predictor, const Trace& trace);
 
 Forecast forecast(Costs& costs, const Trace& trace, const Cluster& cluster);
+/// At each limit that the cluster's board accepts.
+std::vector<Limited<Forecast>> forecast_limits(Costs& costs, const Trace& trace,
+                                               const Cluster& cluster,
+                                               std::optional<double> most_slowdown_pct);
 
 }  // namespace gemmcast::trace

@@ -6,8 +6,10 @@
 
 #include "core/text.hpp"
 #include "ops/attention/attention.hpp"
+#include "power/advice.hpp"
 #include "program/costs.hpp"
 #include "program/timeline.hpp"
+#include "store/built_in.hpp"
 #include "timeline.hpp"
 
 namespace gemmcast::trace {
@@ -60,12 +62,14 @@ class Side {
     task.gemm.dtype = dtype_on(m_job.device(), task.gemm.dtype);
     if (auto* shape = std::get_if<ops::attention::Shape>(&task.fused))
       shape->kv_dtype = task.gemm.dtype;
+    const Query query = query_of(task, m_job.cluster.device);
+    task.bytes = learn::family_of(query).least_bytes(query);
     Program program{.tasks = {task}};
     m_costs.apply(program, m_job);
     return program;
   }
 
-  [[nodiscard]] const Rates& rates() const { return m_streaming.rates; }
+  [[nodiscard]] const Program& streaming() const { return m_streaming; }
   [[nodiscard]] double streaming_ms() const { return m_streaming.tasks[0].model_ms; }
 
  private:
@@ -112,9 +116,22 @@ struct Scaling {
   double factor = 1;
   /// Half of a 90% interval, as a natural logarithm.
   double log_error = 0;
-  double power_w = 0;
   Basis basis = Basis::specification;
+  /// Of its time, what the cores bound and what memory does. The rest waits.
+  double core_share = 0, stream_share = 0;
+  /// In each millisecond, at the board's own limit.
+  power::Activity activity{};
 };
+
+/// Of an operation that keeps the board as busy as the task does, for that share of its time.
+Scaling working_like(const Task& task, double share, Scaling scaling) {
+  scaling.core_share = share * task.core_share;
+  scaling.stream_share = share - scaling.core_share;
+  scaling.activity =
+      power::Activity{1, task.fill, task.bytes / task.model_ms, task.math_mj / task.model_ms}
+          .scaled(share);
+  return scaling;
+}
 
 class Scaler {
  public:
@@ -126,13 +143,14 @@ class Scaler {
 
   Scaling scale(const TracedOperation& operation, Forecast& forecast) {
     // A collective waits for links and for other ranks, which the trace does not describe.
-    if (operation.work == Work::collective)
-      return {1, 0.5, std::midpoint(target_rates().idle_w, target_rates().streaming_w)};
+    if (operation.work == Work::collective) return {1, 0.5};
     const double call_ms = std::max(operation.call_ms(), 1e-9);
     if (operation.work == Work::other) {
       const double floor_share = std::min(1.0, kFloorMs / call_ms);
-      return {std::lerp(m_target.streaming_ms() / m_source.streaming_ms(), 1.0, floor_share), 0.3,
-              target_rates().streaming_w, Basis::extrapolated};
+      return working_like(
+          target().tasks[0], 1 - floor_share,
+          {std::lerp(m_target.streaming_ms() / m_source.streaming_ms(), 1.0, floor_share), 0.3,
+           Basis::extrapolated});
     }
     Task task = task_of(operation, m_trace, m_source);
     const Program before = m_source.cost(task);
@@ -151,13 +169,14 @@ class Scaler {
       return (one.log_error.high - one.log_error.low) / 2;
     };
     const double guessed = operation.gemm && operation.work != Work::convolution ? 0 : 0.3;
-    return {factor, std::hypot(std::max(half_width(before), half_width(after)), guessed),
-            after.tasks[0].power_w,
-            std::max({before.basis, after.basis,
-                      guessed > 0 ? Basis::extrapolated : Basis::calibrated})};
+    return working_like(
+        after.tasks[0], 1,
+        {factor, std::hypot(std::max(half_width(before), half_width(after)), guessed),
+         std::max(
+             {before.basis, after.basis, guessed > 0 ? Basis::extrapolated : Basis::calibrated})});
   }
 
-  [[nodiscard]] const Rates& target_rates() const { return m_target.rates(); }
+  [[nodiscard]] const Program& target() const { return m_target.streaming(); }
 
  private:
   const Trace& m_trace;
@@ -165,39 +184,86 @@ class Scaler {
   Side m_source, m_target;
 };
 
+std::vector<double> factors_at(std::span<const Scaling> scalings, const power::Slowdown& slowdown) {
+  std::vector<double> factors;
+  factors.reserve(scalings.size());
+  for (const Scaling& one : scalings)
+    factors.push_back(one.factor * (slowdown.of(one.core_share, one.stream_share) + 1 -
+                                    one.core_share - one.stream_share));
+  return factors;
+}
+
+power::Activity activity_at(const Trace& trace, std::span<const Scaling> scalings,
+                            const power::Slowdown& slowdown) {
+  const std::vector<double> factors = factors_at(scalings, slowdown);
+  power::Activity all;
+  for (std::size_t at = 0; at < factors.size(); ++at) {
+    const double traced_ms = trace.operations[at].total_ms;
+    const power::Activity& each_ms = scalings[at].activity;
+    all.span_ms += traced_ms * factors[at];
+    all.filled_ms += traced_ms * factors[at] * each_ms.filled_ms;
+    all.bytes += traced_ms * scalings[at].factor * each_ms.bytes;
+    all.math_mj += traced_ms * scalings[at].factor * each_ms.math_mj;
+  }
+  if (trace.kernels.empty()) return all;
+  // Kernels that overlap share the board.
+  const Replay replayed = replay(trace.kernels, factors);
+  all = all.scaled(1e-3 * replayed.busy_us / all.span_ms);
+  all.span_ms = 1e-3 * replayed.span_us;
+  return all;
+}
+
 }  // namespace
 
 Forecast forecast(Costs& costs, const Trace& trace, const Cluster& cluster) {
   Scaler scaler(costs, trace, cluster);
   Forecast result{cluster};
-  std::vector<double> factors;
-  std::array<double, 3> by_basis_ms{};
-  double energy_mj = 0;
+  std::vector<Scaling> scalings;
+  double traced_ms = 0;
   for (const TracedOperation& operation : trace.operations) {
-    Scaling scaling = scaler.scale(operation, result);
-    // On the traced GPU itself, only a limit's effect is in doubt.
-    if (cluster.device->name == trace.device->name)
-      scaling.log_error = std::abs(std::log(scaling.factor)) / 2;
-    const double time_ms = operation.total_ms * factors.emplace_back(scaling.factor);
+    scalings.push_back(scaler.scale(operation, result));
+    traced_ms += operation.total_ms;
+  }
+  const Powered board =
+      traced_ms == 0
+          ? Powered{}
+          : powered(scaler.target(), costs.calibration({.device = cluster.device}).overheads(),
+                    [&](const power::Slowdown& slowdown) {
+                      return activity_at(trace, scalings, slowdown);
+                    });
+  const std::vector<double> factors = factors_at(scalings, board.slowdown);
+  std::array<double, 3> by_basis_ms{};
+  for (std::size_t at = 0; at < factors.size(); ++at) {
+    // On the traced GPU itself, only the effect of a limit or a clock is in doubt.
+    const double log_error = cluster.device->name == trace.device->name
+                                 ? std::abs(std::log(factors[at])) / 2
+                                 : scalings[at].log_error;
+    const double time_ms = trace.operations[at].total_ms * factors[at];
     result.kernel_ms += time_ms;
-    result.kernel_interval_ms.low += time_ms * std::exp(-scaling.log_error);
-    result.kernel_interval_ms.high += time_ms * std::exp(scaling.log_error);
-    by_basis_ms[static_cast<std::size_t>(scaling.basis)] += time_ms;
-    energy_mj += time_ms * scaling.power_w;
+    result.kernel_interval_ms.low += time_ms * std::exp(-log_error);
+    result.kernel_interval_ms.high += time_ms * std::exp(log_error);
+    by_basis_ms[static_cast<std::size_t>(scalings[at].basis)] += time_ms;
   }
   result.basis = prevailing(by_basis_ms);
-  const Replay replayed = replay(trace.kernels, factors);
-  if (!trace.kernels.empty()) result.span_ms = 1e-3 * replayed.span_us;
+  if (!trace.kernels.empty()) result.span_ms = 1e-3 * replay(trace.kernels, factors).span_us;
   const double span_ms = result.span_ms.value_or(result.kernel_ms);
   if (cluster.usd_per_gpu_hour) result.usd = *cluster.usd_per_gpu_hour * span_ms / 3.6e6;
-  if (result.kernel_ms == 0) return result;
-  // Kernels that overlap share the board's power.
-  const Rates& rates = scaler.target_rates();
-  const double busy_ms = result.span_ms ? 1e-3 * replayed.busy_us : span_ms;
-  const double working_mj = busy_ms * (energy_mj / result.kernel_ms - rates.idle_w);
-  if (const auto power_w = mean_power_w(rates, {}, working_mj, busy_ms, span_ms))
-    result.energy_j = 1e-3 * *power_w * span_ms;
+  result.gpu_power = board.gpu_power;
+  if (board.gpu_power) result.energy_j = 1e-3 * board.gpu_power->mean_w * span_ms;
   return result;
+}
+
+std::vector<Limited<Forecast>> forecast_limits(Costs& costs, const Trace& trace,
+                                               const Cluster& cluster,
+                                               std::optional<double> most_slowdown_pct) {
+  if (!forecast(costs, trace, cluster).gpu_power) return {};
+  return power::sweep_limits<Forecast>(
+      cluster, {built_in_saving_error(), most_slowdown_pct},
+      [&](const Cluster& limited) { return forecast(costs, trace, limited); },
+      [](const Forecast& one) {
+        return power::Outcome{.gpu_time = one.span_ms.value_or(one.kernel_ms),
+                              .gpu_power_w = one.gpu_power.value().mean_w};
+      });
 }
 
 }  // namespace gemmcast::trace

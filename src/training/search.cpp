@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "gemmcast/error.hpp"
+#include "power/advice.hpp"
 #include "program/placement.hpp"
+#include "store/built_in.hpp"
 #include "training.hpp"
 
 namespace gemmcast {
@@ -132,8 +134,10 @@ class TrainingSearch {
     const Objective objective = m_goal.objective;
     const bool is_late = m_goal.days && option.days() > m_goal.days;
     return {is_late ? token_s : 0,
-            objective == Objective::cost ? token_s * gpus * cluster.usd_per_gpu_hour.value_or(1e9)
-            : objective == Objective::energy              ? p.joules_per_token.value_or(HUGE_VAL)
+            objective == Objective::cost ? token_s * gpus * option.bill().usd.value_or(1e9)
+            : objective == Objective::energy
+                ? p.joules_per_token.value_or(HUGE_VAL) +
+                      cluster.site.host_w.value_or(0) * gpus / p.tokens_per_s
             : objective == Objective::gpus || m_goal.days ? gpus
                                                           : 0,
             token_s, fullness_of(option)};
@@ -245,25 +249,19 @@ std::vector<std::string> changes_that_fit(Costs& costs, const workload::Workload
   return advice;
 }
 
-void add_limits(Costs& costs, const workload::Workload& workload, const TrainingGoal& goal,
-                TrainingChoice& choice) {
-  const TrainingOption& best = choice.options.front();
-  Training held = best.training;
-  const Device& device = *held.cluster.device;
-  double least_j = best.prediction.joules_per_token.value_or(0);
-  for (int percent = 95; percent >= 40 && least_j > 0 && !device.is_cpu(); percent -= 5) {
-    held.cluster.power_limit_w =
-        std::round(best.training.cluster.power_limit_w.value_or(device.tdp_w) * percent / 100);
-    if (held.cluster.power_limit_w < device.min_power_limit_w) break;
-    const TrainingPrediction& p =
-        choice.limits.emplace_back(TrainingOption{held, predict_training(costs, workload, held)})
-            .prediction;
-    if (best.prediction.tokens_per_s / p.tokens_per_s > 1 + goal.most_slowdown_pct / 100 ||
-        !(p.joules_per_token < least_j))
-      continue;
-    least_j = p.joules_per_token.value();
-    choice.best_limit = choice.limits.size() - 1;
-  }
+std::vector<Limited<TrainingOption>> limits_of(Costs& costs, const workload::Workload& workload,
+                                               Training training, const TrainingGoal& goal) {
+  return power::sweep_limits<TrainingOption>(
+      training.cluster, {built_in_saving_error(), goal.most_slowdown_pct},
+      [&](const Cluster& cluster) {
+        training.cluster = cluster;
+        return TrainingOption{training, predict_training(costs, workload, training)};
+      },
+      [&](const TrainingOption& one) {
+        return power::Outcome{.gpu_time = one.gpu_hours_per_million_tokens(),
+                              .gpu_power_w = one.prediction.gpu_power.value().mean_w,
+                              .meets_goal = !goal.days || one.days() <= goal.days};
+      });
 }
 
 }  // namespace
@@ -282,7 +280,7 @@ TrainingChoice search_training(Costs& costs, const workload::Workload& workload,
     choice.advice.push_back(
         fmt::format("the quickest takes {:.3g} days: allow more GPUs, or a larger --global-batch",
                     *best.days()));
-  add_limits(costs, workload, goal, choice);
+  choice.limits = limits_of(costs, workload, best.training, goal);
   return choice;
 }
 

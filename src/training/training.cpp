@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "gemmcast/error.hpp"
+#include "power/bill.hpp"
 #include "program/placement.hpp"
 #include "program/timeline.hpp"
 
@@ -42,11 +43,12 @@ TrainingPrediction TrainingStep::predict(const Overheads& overheads) const {
       .step = timeline.time,
       .tokens_per_s = 1e3 * real(t.global_batch) * real(t.sequence) / timeline.time.total_ms(),
       .mfu = timeline.peak_share,
-      .gpu_power_w = timeline.power_w,
+      .gpu_power = timeline.powered.gpu_power,
       .memory = memory_under(overheads, m_program, t),
       .basis = m_program.basis};
-  if (timeline.power_w)
-    prediction.joules_per_token = *timeline.power_w * real(t.layout.gpus) / prediction.tokens_per_s;
+  if (prediction.gpu_power)
+    prediction.joules_per_token =
+        prediction.gpu_power->mean_w * real(t.layout.gpus) / prediction.tokens_per_s;
   const double fullness = prediction.memory.total_bytes() / t.device().usable_bytes();
   prediction.fits = fullness <= 1;
   prediction.is_close = std::abs(fullness - 1) < kMemoryError;
@@ -76,6 +78,14 @@ Training as_given(Training like, const TrainingGoal& goal) {
 std::optional<double> TrainingOption::days() const {
   return training.tokens ? std::optional(*training.tokens / prediction.tokens_per_s / 86400)
                          : std::nullopt;
+}
+
+double TrainingOption::gpu_hours_per_million_tokens() const {
+  return 1e6 * real(training.layout.gpus) / (3600 * prediction.tokens_per_s);
+}
+
+Bill TrainingOption::bill() const {
+  return power::hourly_bill(training.cluster, 1, power::mean_w_of(prediction.gpu_power));
 }
 
 }  // namespace gemmcast

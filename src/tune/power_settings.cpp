@@ -1,57 +1,45 @@
 #include "power_settings.hpp"
 
-#include <algorithm>
-#include <cmath>
-
 #include "gemmcast/error.hpp"
+#include "power/advice.hpp"
+#include "store/built_in.hpp"
 
 namespace gemmcast::tune {
 
 std::vector<double> usual_settings(const Query& query, Knob knob) {
   const Device& device = *query.device;
-  const bool is_limit = knob == Knob::power_limit;
-  const double top = is_limit ? device.tdp_w : device.boost_mhz;
-  const double least = std::max(0.4 * top, is_limit ? device.min_power_limit_w : 100);
-  const double step = !is_limit   ? 75
-                      : top > 800 ? 50
-                      : top > 240 ? 25
-                      : top > 100 ? 10
-                      : top > 30  ? 5
-                                  : 1;
-  std::vector<double> values{top, is_limit ? query.limit_w() : query.clock_mhz()};
-  if (is_limit) values.push_back(device.max_power_limit_w);
-  // A device file may claim any figure, so the count is bounded.
-  for (int count = 1; count <= 64; ++count) {
-    const double value = (std::ceil(top / step) - count) * step;
-    if (value >= least) values.push_back(value);
-  }
-  std::sort(values.rbegin(), values.rend());
-  values.erase(std::unique(values.begin(), values.end()), values.end());
-  return values;
+  if (knob == Knob::power_limit) return power::accepted_limits_w(device, query.limit_w());
+  return power::round_settings(std::max(0.4 * device.boost_mhz, 100.0), device.boost_mhz, 75,
+                               {query.clock_mhz()});
 }
 
 std::vector<Setting> sweep_settings(Predictor& predictor, const Query& query, Knob knob,
-                                    std::span<const double> values, double most_slowdown) {
+                                    std::span<const double> values,
+                                    std::optional<double> most_slowdown_pct) {
   if (query.device->is_cpu())
     throw InputError(query.device->name +
                      " is a CPU, whose power limit and clock are not modelled");
-  const Prediction given = predictor.predict(query);
+  const bool is_limit = knob == Knob::power_limit;
+  const auto outcome_of = [&](const Setting& one) {
+    if (!one.prediction.power_w) throw InputError("this model gives no energy");
+    return power::Outcome{
+        .setting = is_limit ? one.query.limit_w() : one.query.clock_mhz(),
+        .gpu_time = one.prediction.runtime_ms,
+        .gpu_power_w = *one.prediction.power_w,
+        .meets_goal = !is_limit || query.device->accepts_limit(one.query.limit_w())};
+  };
   std::vector<Setting> settings;
-  std::optional<std::size_t> best;
+  std::vector<power::Outcome> outcomes;
   for (const double value : values) {
     Setting& setting = settings.emplace_back(Setting{query});
-    (knob == Knob::power_limit ? setting.query.power_limit_w : setting.query.sm_clock_mhz) = value;
+    (is_limit ? setting.query.power_limit_w : setting.query.sm_clock_mhz) = value;
     setting.prediction = predictor.predict(setting.query);
-    if (!given.energy_j || !setting.prediction.energy_j)
-      throw InputError("this model gives no energy");
-    setting.time_ratio = setting.prediction.runtime_ms / given.runtime_ms;
-    setting.energy_ratio = *setting.prediction.energy_j / *given.energy_j;
-    // A setting that saves nothing is not worth making.
-    if (setting.time_ratio <= 1 + most_slowdown + 1e-9 &&
-        (!best || setting.energy_ratio < settings[*best].energy_ratio - 1e-4))
-      best = settings.size() - 1;
+    outcomes.push_back(outcome_of(setting));
   }
-  if (best) settings[*best].is_best = true;
+  const std::vector<Tradeoff> tradeoffs =
+      power::tradeoffs_of(outcome_of({query, predictor.predict(query)}), outcomes,
+                          {built_in_saving_error(), most_slowdown_pct});
+  for (std::size_t at = 0; at < settings.size(); ++at) settings[at].tradeoff = tradeoffs[at];
   return settings;
 }
 

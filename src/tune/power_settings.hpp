@@ -11,9 +11,9 @@ namespace gemmcast::tune {
 /// Round values, in watts or MHz, over the range that a driver usually allows. Highest first.
 std::vector<double> usual_settings(const Query& query, Knob knob);
 
-/// `most_slowdown` is a share: 0.05 allows 5% more time. Throws InputError for a CPU, or a value
-/// that the device cannot take.
+/// Throws InputError for a CPU, or a value that the device cannot take.
 std::vector<Setting> sweep_settings(Predictor& predictor, const Query& query, Knob knob,
-                                    std::span<const double> values, double most_slowdown);
+                                    std::span<const double> values,
+                                    std::optional<double> most_slowdown_pct);
 
 }  // namespace gemmcast::tune

@@ -120,6 +120,28 @@ def test_power_is_integrated_over_the_real_times(ask):
     assert ask(f"import {FORMATS}/nvidia-smi-dmon")[0]["energy_j"] == 300
 
 
+def test_amd_smi_is_read_in_columns_and_as_csv(ask):
+    monitor = (
+        "timestamp,gpu,xcp,power_usage,max_power,gfx_clk\n"
+        "1790000000,0,0,100,750,200\n1790000000,1,0,200,750,2000\n"
+        "1790000002,0,0,300,750,1800\n1790000002,1,0,400,750,2100\n1790000004,0,0,3"
+    )
+    metric = monitor.replace("xcp,power_usage", "vcn_activity,socket_power")
+    metric = metric.replace("gfx_clk", "gfx_0_clk").replace(",0,100,", ',"[0, 0]",100,')
+    for text in ((FORMATS / "amd-smi").read_text(), monitor, metric, monitor.replace(",", ";")):
+        rows = ask("import -", input=text)
+        found = [(row["gpu"], row["energy_j"], row["mean_clock_mhz"]) for row in rows]
+        assert found == [(0, 400, 1000), (1, 600, 2050)]
+
+
+def test_dcgmi_has_energy_once_its_times_are_known(ask):
+    line = f"import {FORMATS}/dcgmi-dmon"
+    assert [(row["mean_power_w"], row["energy_j"]) for row in ask(line)] == [(200, None), (60, None)]
+    assert [row["energy_j"] for row in ask(f"{line} --interval 0.5s")] == [200, 30]
+    stamped = "10.0 #Entity POWER\n10.0 ID W\n10.0 GPU 3 100.0\n12.5 GPU 3 300.0\n"
+    assert [(row["gpu"], row["energy_j"]) for row in ask("import -", input=stamped)] == [(3, 500)]
+
+
 def test_gpus_in_turn_are_told_apart_without_an_index(ask):
     log = "".join(
         f"2026/01/01 00:00:0{second}.00{gpu}, {100 * (gpu + 1)}.00 W\n"

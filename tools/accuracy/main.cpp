@@ -14,6 +14,7 @@
 #include "networks.hpp"
 #include "operations.hpp"
 #include "plans.hpp"
+#include "power.hpp"
 #include "sources.hpp"
 #include "starts.hpp"
 #include "traces.hpp"
@@ -31,10 +32,11 @@ std::string built_in_bytes(const Rows& rows) {
 
 std::string built_in_jobs_bytes(Bench& bench) {
   PublicRuns runs = network_runs(bench);
-  std::ranges::move(serving_runs(bench), std::back_inserter(runs));
+  const PublicRuns serving = serving_runs(bench);
+  std::ranges::copy(serving, std::back_inserter(runs));
   std::ranges::move(training_runs(bench), std::back_inserter(runs));
   Model model;
-  model.jobs = trained_on(runs);
+  model.jobs = with_power(trained_on(runs), metered_runs(bench, power_lab_runs(bench), serving));
   return serialize_model(model);
 }
 
@@ -46,6 +48,7 @@ int run(std::span<char* const> words) {
       {"networks", test_networks},
       {"collectives", test_collectives},
       {"operations", test_operations},
+      {"power", test_power},
       {"serving", test_serving},
       {"starts", test_starts},
       {"training", test_training},

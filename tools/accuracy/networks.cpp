@@ -8,6 +8,7 @@
 #include "app/jobs.hpp"
 #include "core/text.hpp"
 #include "learn/statistics.hpp"
+#include "metered.hpp"
 #include "network/network.hpp"
 
 namespace gemmcast::accuracy {
@@ -109,6 +110,7 @@ std::pair<Misses, Misses> speed_up_misses(const PublicRuns& runs, const HeldOut&
   std::pair<Misses, Misses> found;
   for (std::size_t at = 0; at < runs.size(); ++at) {
     const auto& [row, run, fitted] = runs[at];
+    if (row.at("gpus") == "1") continue;
     NetworkJob job = reader.job_of(row);
     std::vector<double>& alone = rates_alone[key_of(row)];
     if (job.layout.replicas() == 1 || !job.trains() || alone.empty()) continue;
@@ -188,6 +190,9 @@ PublicRuns network_runs(const Bench& bench) {
                             (framework.starts_with("pytorch") && !note_of(row, "mparams").empty());
     runs.push_back(public_run(row, reader.run_of(row, reader.job_of(row)), is_typical ? 0.5 : 50));
   }
+  for (PublicRun& run : power_lab_runs(bench)) {
+    if (run.fitted) runs.push_back(std::move(run));
+  }
   return runs;
 }
 
@@ -227,8 +232,9 @@ std::string test_networks(Bench& bench) {
   text += miss_line("`neusight`, four GPUs: data, tensor and pipeline", steps,
                     {{"source", "neusight"}, {"gpus", "4"}, {"mode", "train"}});
   text += miss_line("`timm` training", steps, {{"source", "timm"}, {"mode", "train"}});
-  for (const std::string source : {"cnn-benchmarks", "lambda-pytorch", "lambda-tensorflow",
-                                   "nvidia-dle", "tf-benchmarks-2017"})
+  for (const std::string source :
+       {"cnn-benchmarks", "lambda-pytorch", "lambda-tensorflow", "nvidia-dle", "tf-benchmarks-2017",
+        "energaizer", "joulebench", "tu-berlin"})
     text += miss_line("`" + source + "`: step time", steps, {{"source", source}});
   return text + generation_lines(bench);
 }

@@ -4,7 +4,6 @@
 
 #include <set>
 
-#include "gemmcast/session.hpp"
 #include "learn/statistics.hpp"
 #include "runs.hpp"
 
@@ -31,7 +30,7 @@ Answers answers_by(const PublicRuns& runs, const std::string& column, Folds fold
       const auto figure = std::ranges::find(run.figures, outcome.column, &RunFigure::column);
       answer.ratios.at(static_cast<std::size_t>(figure - run.figures.begin())) =
           outcome.trial.predicted / outcome.trial.measured;
-      answer.is_covered = outcome.trial.is_covered.value_or(answer.is_covered);
+      if (figure->is_of_step) answer.is_covered = outcome.trial.is_covered.value();
     }
   }
   return answers;
@@ -80,74 +79,15 @@ std::string lines_by_source(const Answers& answers, const Columns& columns) {
   return text;
 }
 
-/// Nothing is fitted to these epochs. Each is set against its run at the highest limit.
-std::string power_limit_lines(const Bench& bench) {
-  struct Epoch {
-    double time_s, power_w;
-  };
-  const std::map<std::string, std::pair<std::string, std::optional<std::int64_t>>> networks{
-      {"imagenet", {"resnet50", {}}},
-      {"squad", {"bert_base", 384}},
-      {"sentiment140", {"bert_base", 128}}};
-  std::map<std::tuple<std::string, std::string, std::int64_t>, std::map<double, Epoch>> series;
-  TableReader table(bench.folder() + "/labs/zeus-power-limits.csv.gz", {"epoch_s"});
-  const auto text = [&](std::string_view name) {
-    return std::string(table.text(table.column(name)));
-  };
-  const auto number = [&](std::string_view name) {
-    return table.number(table.column(name)).value();
-  };
-  while (table.next()) {
-    if (networks.contains(text("dataset")))
-      series[{text("device"), text("dataset"), std::llround(number("batch"))}]
-            [number("power_limit_w")] = {number("epoch_s"), number("power_w")};
-  }
-  Session session;
-  std::map<std::string, Answers> by_test;
-  for (const auto& [key, epochs] : series) {
-    const auto& [device, dataset, batch] = key;
-    for (const Dtype dtype : {Dtype::fp32, Dtype::tf32}) {
-      if (!session.device(device)->peak_tflops(dtype)) continue;
-      NetworkRequest request{networks.at(dataset).first,
-                             device,
-                             {.mode = Mode::train,
-                              .dtype = dtype,
-                              .batches = {batch},
-                              .sequence = networks.at(dataset).second}};
-      for (const auto& [limit_w, epoch] : epochs)
-        request.settings.cluster.power_limits.push_back({limit_w});
-      const std::vector<NetworkRun> runs = session.network(request).runs;
-      const auto ratios_of = [&, &all = epochs](const NetworkRun& run) {
-        const Epoch& epoch = all.at(run.job.cluster.power_limit_w.value());
-        return Epoch{run.prediction.step.total_ms() / epoch.time_s,
-                     run.prediction.power_w.value() / epoch.power_w};
-      };
-      const Epoch highest = ratios_of(runs.back());
-      for (const NetworkRun& run : std::span(runs).first(runs.size() - 1)) {
-        const Answer answer{
-            nullptr,
-            {ratios_of(run).time_s / highest.time_s, ratios_of(run).power_w / highest.power_w}};
-        by_test[fmt::format("… `{}`, as {}", device, to_string(dtype))].push_back(answer);
-        if (dtype == Dtype::fp32) by_test["All four GPUs, as fp32"].push_back(answer);
-      }
-    }
-  }
-  std::string lines =
-      "\n| Under a power limit | Epochs | Slowdown, mean | Power, mean |\n|---|--:|--:|--:|\n";
-  for (const auto& [test, answers] : by_test)
-    lines += plan_line(test, answers, {{0, Statistic::mean}, {1, Statistic::mean}});
-  return lines;
-}
-
 }  // namespace
 
 std::string test_serving(Bench& bench) {
   using enum Statistic;
   const auto runs = serving_runs(bench);
-  const Columns columns{{0, mean}, {0, median}, {0, coverage}, {1, median}, {2, median}, {3, mean}};
+  const Columns columns{{0, mean}, {0, median}, {0, coverage}, {1, median}, {2, median}};
   std::string text =
       "| Test | Settings | TPOT, mean | TPOT, median | TPOT in its 90% interval | TTFT, median | "
-      "Throughput, median | Power, mean |\n|---|--:|--:|--:|--:|--:|--:|--:|\n";
+      "Throughput, median |\n|---|--:|--:|--:|--:|--:|--:|\n";
   const auto add = [&](const std::string& test, const std::string& column, Folds folds) {
     const Answers answers = answers_by(runs, column, folds);
     text += plan_line(test, answers, columns) + lines_by_source(answers, columns);
@@ -177,7 +117,7 @@ std::string test_training(Bench& bench) {
             plan_line("… dense models on healthy clusters",
                       of_sources(answers, {"mosaic", "megatron-sc21", "torchtitan"}), columns);
   }
-  return text + power_limit_lines(bench);
+  return text;
 }
 
 }  // namespace gemmcast::accuracy

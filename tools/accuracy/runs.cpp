@@ -43,32 +43,6 @@ std::vector<Cells> distinct_rows(const std::string& path, RunFigures figures,
   return rows;
 }
 
-/// As `calibrate` reads them.
-PublicRuns runs_of(const std::string& path, const std::vector<Cells>& rows,
-                   std::optional<double> (*lab_spread_of)(const Cells&)) {
-  std::string text;
-  for (const Cells& row : rows) {
-    Row names, cells;
-    for (const auto& [name, cell] : row) {
-      names.emplace_back(name);
-      cells.emplace_back(cell);
-    }
-    text += (text.empty() ? csv_line(names) : "") + csv_line(cells);
-  }
-  Session session;
-  app::StoredRuns stored;
-  app::RunReader reader(session, stored);
-  TableReader table(path, text, {"config"});
-  Findings findings;
-  reader.read(table, {path}, {}, findings);
-  if (stored.runs.size() < rows.size()) Findings::refuse(findings.list());
-  PublicRuns runs;
-  for (std::size_t at = 0; at < rows.size(); ++at)
-    runs.push_back(public_run(rows[at], reader.run_of(at, app::RunReader::Purpose::testing),
-                              lab_spread_of(rows[at])));
-  return runs;
-}
-
 void complete_serving(Cells& row) {
   // ml-energy does not publish its prompts' lengths.
   if (row["input_tokens"].empty())
@@ -110,6 +84,31 @@ PublicRun public_run(Cells row, MeasuredRun run, std::optional<double> lab_sprea
   run.lab_spread = lab_spread.value_or(1);
   if (Findings ignored; lab_spread && screen(run, ignored)) one.fitted = std::move(run);
   return one;
+}
+
+PublicRuns runs_of(const std::string& path, const std::vector<Cells>& rows,
+                   std::optional<double> (*lab_spread_of)(const Cells&)) {
+  std::string text;
+  for (const Cells& row : rows) {
+    Row names, cells;
+    for (const auto& [name, cell] : row) {
+      names.emplace_back(name);
+      cells.emplace_back(cell);
+    }
+    text += (text.empty() ? csv_line(names) : "") + csv_line(cells);
+  }
+  Session session;
+  app::StoredRuns stored;
+  app::RunReader reader(session, stored);
+  TableReader table(path, text, {"device"});
+  Findings findings;
+  reader.read(table, {path}, {}, findings);
+  if (stored.runs.size() < rows.size()) Findings::refuse(findings.list());
+  PublicRuns runs;
+  for (std::size_t at = 0; at < rows.size(); ++at)
+    runs.push_back(public_run(rows[at], reader.run_of(at, app::RunReader::Purpose::testing),
+                              lab_spread_of(rows[at])));
+  return runs;
 }
 
 PublicRuns serving_runs(const Bench& bench) {

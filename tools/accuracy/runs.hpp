@@ -24,6 +24,10 @@ std::string note_of(const Cells& row, const std::string& key);
 /// `lab_spread` is how far its lab may be from a typical one; or empty, to learn nothing from it.
 PublicRun public_run(Cells row, MeasuredRun run, std::optional<double> lab_spread);
 
+/// As `calibrate` reads them. The rows have the same columns, and `path` places their configs.
+PublicRuns runs_of(const std::string& path, const std::vector<Cells>& rows,
+                   std::optional<double> (*lab_spread_of)(const Cells&));
+
 PublicRuns serving_runs(const Bench& bench);
 PublicRuns training_runs(const Bench& bench);
 

@@ -84,7 +84,7 @@ async function networkView(fields) {
   const unit = rows[0].throughput_unit;
   const work = unit.split("/")[0];
   const fitting = rows.filter((row) => row.fits);
-  const nameOf = (row) => (row.power_limit_w ? `${row.device} at ${row.power_limit_w} W` : row.device);
+  const nameOf = (row) => `${row.device}${row.power_limit_w ? ` at ${row.power_limit_w} W` : ""}${row.sm_clock_mhz ? ` at ${row.sm_clock_mhz} MHz` : ""}`;
   const devices = [...new Set(fitting.map(nameOf))].slice(0, 8);
   const against = (title, column, label, guides = []) => ({
     kind: "plot", title, x: { label: "GPUs" }, y: { label },
@@ -94,12 +94,17 @@ async function networkView(fields) {
       points: fitting.filter((row) => nameOf(row) === name).map((row) => [row.gpus, row[column]]).sort((left, right) => left[0] - right[0]),
     }))],
   });
+  // Each device's first row. One that takes no power limit has no curve.
+  const firsts = fitting.filter((row, at) => fitting.findIndex((other) => other.device === row.device) === at).slice(0, 4);
+  const job = only(fields, "network mode dtype stack seq link host-power");
+  const sweeps = await Promise.all(firsts.map((row) => ask("limits", { ...job, device: row.device, gpus: row.gpus, batch: row.batch }).catch(() => null)));
   const most = Math.max(...rows.map((row) => row.gpus));
   return () => {
     if (fitting.length > 0) {
       addChart(results, against("Throughput", "throughput", `Throughput (${unit})`));
       addChart(results, against("Scaling", "pred_speedup", "Speed-up over one GPU (times)", [{ name: "Ideal", style: "guide", points: [[1, 1], [most, most]] }]));
     }
+    sweeps.forEach((sweep) => sweep?.section.charts.forEach((chart) => addChart(results, chart)));
     addTable(results, tableOf("All results", rows, {
       Device: nameOf, GPUs: "gpus", "Step (ms)": "pred_step_ms", [unit]: "throughput",
       "90% interval": (row) => `${showNumber(row.throughput_lo)} to ${showNumber(row.throughput_hi)}`,

@@ -14,26 +14,38 @@ std::int64_t nodes_of(const Serving& serving) {
   return serving.layout.gpus / host_gpus;
 }
 
+/// The line sets the clock too, where one is locked.
 void add_power_limit(const Serving& serving, std::int64_t nodes, Launch& launch) {
   const Device& device = serving.device();
-  const std::optional<double> limit_w = serving.cluster.power_limit_w;
-  if (!limit_w) return;
-  if (const auto warning = power_limit_warning(device, limit_w)) {
-    launch.notes.push_back(fmt::format("No line sets the power limit: {}.", *warning));
-    return;
-  }
+  const std::optional<double> limit_w = serving.cluster.power_limit_w,
+                              clock_mhz = serving.cluster.clock_mhz;
   std::vector<std::int64_t> gpus(static_cast<std::size_t>(serving.layout.gpus / nodes));
   std::iota(gpus.begin(), gpus.end(), 0);
-  if (maker_of(device) == Maker::nvidia)
-    launch.power_limit =
-        fmt::format("nvidia-smi -i {} --power-limit={:.0f}", fmt::join(gpus, ","), *limit_w);
-  if (maker_of(device) == Maker::amd)
-    launch.power_limit =
-        fmt::format("amd-smi set --gpu {} --power-cap {:.0f}", fmt::join(gpus, " "), *limit_w);
-  launch.notes.emplace_back(launch.power_limit.empty()
-                                ? "No line sets the power limit on this maker's boards."
-                                : "Set the power limit as root on each node, with the numbers of "
-                                  "the GPUs that the replica uses. It outlasts the server.");
+  const Maker maker = maker_of(device);
+  std::vector<std::string> commands;
+  if (const auto warning = power_limit_warning(device, limit_w)) {
+    launch.notes.push_back(fmt::format("No line sets the power limit: {}.", *warning));
+  } else if (limit_w && maker == Maker::nvidia) {
+    commands.push_back(
+        fmt::format("nvidia-smi -i {} --power-limit={:.0f}", fmt::join(gpus, ","), *limit_w));
+  } else if (limit_w && maker == Maker::amd) {
+    commands.push_back(
+        fmt::format("amd-smi set --gpu {} --power-cap {:.0f}", fmt::join(gpus, " "), *limit_w));
+  } else if (limit_w) {
+    launch.notes.emplace_back("No line sets the power limit on this maker's boards.");
+  }
+  if (clock_mhz && maker == Maker::nvidia) {
+    commands.push_back(fmt::format("nvidia-smi -i {0} --lock-gpu-clocks={1:.0f},{1:.0f}",
+                                   fmt::join(gpus, ","), *clock_mhz));
+  } else if (clock_mhz) {
+    launch.notes.emplace_back("No line locks the clock on this maker's boards.");
+  }
+  if (commands.empty()) return;
+  launch.power_limit = fmt::format("{}", fmt::join(commands, " && "));
+  launch.notes.push_back(
+      fmt::format("Set the {} as root on each node, with the numbers of the GPUs that the replica "
+                  "uses. It outlasts the server.",
+                  limit_w ? "power limit" : "clock"));
 }
 
 void add_general_notes(const Engine& engine, const Replica& replica, const ServingOption& option,

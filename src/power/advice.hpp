@@ -1,0 +1,63 @@
+#pragma once
+
+// Which power limit or clock saves energy, for a kernel or any job.
+
+#include <algorithm>
+#include <span>
+
+#include "gemmcast/job.hpp"
+
+namespace gemmcast::power {
+
+inline constexpr double kUsualSlowdownPct = 5;
+
+/// Round values from `highest` down to `lowest`, with `given`.
+std::vector<double> round_settings(double lowest, double highest, double step,
+                                   std::vector<double> given);
+/// Highest first. `asked_w` is among them.
+std::vector<double> accepted_limits_w(const Device& device, double asked_w);
+
+/// The same work, at one limit or clock.
+struct Outcome {
+  double setting = 0;
+  /// The GPUs' time for it, in any unit, and one GPU's power.
+  double gpu_time = 0, gpu_power_w = 0;
+  /// What a user waits for, where that can grow more than the GPUs' time.
+  double latency = gpu_time;
+  bool meets_goal = true;
+};
+
+struct Terms {
+  /// Of the logarithm of a fall in power, the share that may fail to come as a saving.
+  double saving_error = 0;
+  std::optional<double> most_slowdown_pct{};
+  /// For each GPU.
+  std::optional<double> host_w{};
+};
+
+std::vector<Tradeoff> tradeoffs_of(const Outcome& asked, std::span<const Outcome> others,
+                                   const Terms& terms);
+
+/// `answer_on` answers for a cluster, and `outcome_of` gives an answer's Outcome but for its
+/// setting. It is empty for a device that takes no limit.
+template <typename Answer>
+std::vector<Limited<Answer>> sweep_limits(Cluster cluster, Terms terms, const auto& answer_on,
+                                          const auto& outcome_of) {
+  const Device& device = *cluster.device;
+  if (device.is_cpu() || device.min_power_limit_w == device.max_power_limit_w) return {};
+  const double asked_w = cluster.power_limit_w.value_or(device.tdp_w);
+  std::vector<Limited<Answer>> curve;
+  std::vector<Outcome> outcomes;
+  for (const double limit_w : accepted_limits_w(device, asked_w)) {
+    cluster.power_limit_w = limit_w;
+    curve.push_back({answer_on(cluster)});
+    outcomes.emplace_back(outcome_of(curve.back().answer)).setting = limit_w;
+  }
+  terms.host_w = cluster.site.host_w;
+  const Outcome& asked = *std::ranges::find(outcomes, asked_w, &Outcome::setting);
+  for (std::size_t at = 0; const Tradeoff& tradeoff : tradeoffs_of(asked, outcomes, terms))
+    curve[at++].tradeoff = tradeoff;
+  return curve;
+}
+
+}  // namespace gemmcast::power
