@@ -17,12 +17,12 @@ TEST(Networks, AreSoundOnEveryDevice) {
     EXPECT_GT(result.contenders.size(), 100U);
     for (const Contender& one : result.contenders) {
       const NetworkPrediction& answer = std::get<NetworkRun>(one.answer).prediction;
-      SCOPED_TRACE(one.device->name + " " + name);
+      SCOPED_TRACE(one.cluster.device->name + " " + name);
       ASSERT_TRUE(answer.step_interval_ms.low < answer.step.total_ms() &&
                   answer.step.total_ms() < answer.step_interval_ms.high);
       ASSERT_TRUE(answer.peak_share > 0 && answer.peak_share < 1);
-      ASSERT_TRUE(answer.power_w >= one.device->idle_w &&
-                  answer.power_w <= 1.0001 * one.device->tdp_w);
+      ASSERT_TRUE(answer.power_w >= one.cluster.device->idle_w &&
+                  answer.power_w <= 1.0001 * one.cluster.device->tdp_w);
     }
   }
 }

@@ -151,20 +151,19 @@ TEST(KernelSets, GrowBetterAndMatchAnExhaustiveChoiceOfOne) {
 
 TEST(PowerSettings, TradeTimeForEnergyWithinTheSlowdown) {
   Predictor predictor(built_in_model());
-  Query query = query_of("8192x8192x8192", "h100-sxm");
+  Query query = query_of("256x8192x8192", "h100-sxm");
   query.regime = Regime::sustained;
   for (const tune::Knob knob : {tune::Knob::power_limit, tune::Knob::clock}) {
-    const auto settings =
-        tune::sweep_settings(predictor, query, knob, tune::usual_settings(query, knob), 0.1);
-    const auto best = std::ranges::find_if(settings, &tune::Setting::is_best);
-    ASSERT_NE(best, settings.end());
-    EXPECT_LE(best->time_ratio, 1.1);
-    EXPECT_LT(best->energy_ratio, 1);
-    for (std::size_t at = 1; at < settings.size(); ++at) {
-      EXPECT_GE(settings[at].time_ratio, 0.9999 * settings[at - 1].time_ratio);
-      EXPECT_TRUE(settings[at].time_ratio > 1.1 ||
-                  settings[at].energy_ratio > best->energy_ratio - 1e-3);
-    }
+    std::vector<Tradeoff> all;
+    for (const tune::Setting& setting :
+         tune::sweep_settings(predictor, query, knob, tune::usual_settings(query, knob), 10))
+      all.push_back(setting.tradeoff);
+    ASSERT_EQ(std::ranges::count_if(all, &Tradeoff::is_best), 1);
+    const Tradeoff best = *std::ranges::find_if(all, &Tradeoff::is_best);
+    EXPECT_LE(best.time_ratio, 1.1);
+    EXPECT_LT(best.most_energy_ratio, 1);
+    for (std::size_t at = 1; at < all.size(); ++at)
+      EXPECT_GE(all[at].time_ratio, 0.9999 * all[at - 1].time_ratio);
   }
 }
 

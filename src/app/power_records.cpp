@@ -16,7 +16,7 @@ const Record* saving_row(std::span<const Record> sweep, std::string_view mark) {
 }
 
 std::string saving_text(const Record& row) {
-  return fmt::format("{:g} W saves {:.0f}% of the energy (at least {:.0f}%), for {:.1f}% more time",
+  return fmt::format("{:g} W saves {:.1f}% of the energy ({:.1f}% at worst), for {:.1f}% more time",
                      row.number("power_limit_w").value(), -row.number("energy_change_pct").value(),
                      -row.number("energy_change_hi_pct").value(),
                      row.number("time_change_pct").value());

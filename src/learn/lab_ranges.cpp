@@ -151,6 +151,10 @@ void LabErrors::add_power(const std::string& key, std::uint32_t lab, double log_
   m_power[key].push_back({lab, {}, log_error});
 }
 
+void LabErrors::add_saving(const std::string& key, std::uint32_t lab, double error) {
+  m_savings[key].push_back({lab, {}, error});
+}
+
 void LabErrors::store_in(ErrorRanges& ranges, double share_of_labs) const {
   for (const auto& [pool, gathered] : m_runtime) {
     std::vector<Error> errors = weighed_by_lab(gathered);
@@ -175,6 +179,8 @@ void LabErrors::store_in(ErrorRanges& ranges, double share_of_labs) const {
         std::max(1e-3, (error_quantile(errors, 0.95) - error_quantile(errors, 0.05)) / 2);
     ranges[pool] = {-width, width};
   }
+  for (const auto& [key, gathered] : m_savings)
+    ranges[key] = {0, std::max(1e-3, error_quantile(weighed_by_lab(gathered), 0.9))};
 }
 
 }  // namespace gemmcast::learn

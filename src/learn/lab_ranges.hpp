@@ -43,6 +43,8 @@ class LabErrors {
   void add(const std::string& pool, std::uint32_t lab, double limit_share, std::size_t kinship,
            double log_error);
   void add_power(const std::string& key, std::uint32_t lab, double log_error);
+  /// Only an overstated saving does harm, so its range is from none to the 90th centile.
+  void add_saving(const std::string& key, std::uint32_t lab, double error);
   /// Writes ranges that hold 90% of the rows of that share of the labs.
   void store_in(ErrorRanges& ranges, double share_of_labs) const;
 
@@ -57,7 +59,7 @@ class LabErrors {
 
  private:
   /// By the start of their keys.
-  std::map<std::string, std::vector<Error>> m_runtime, m_power;
+  std::map<std::string, std::vector<Error>> m_runtime, m_power, m_savings;
 };
 
 }  // namespace gemmcast::learn

@@ -24,6 +24,13 @@ std::vector<double> accepted_limits_w(const Device& device, double asked_w) {
                         {device.min_power_limit_w, own_w, asked_w});
 }
 
+double foretold_change(const Outcome& asked, const Outcome& other, double host_w) {
+  const auto is_at_limit = [](const Outcome& one) { return one.gpu_power_w > 0.96 * one.limit_w; };
+  return std::abs(std::log(is_at_limit(asked) && is_at_limit(other)
+                               ? other.gpu_time / asked.gpu_time
+                               : (other.gpu_power_w + host_w) / (asked.gpu_power_w + host_w)));
+}
+
 std::vector<Tradeoff> tradeoffs_of(const Outcome& asked, std::span<const Outcome> others,
                                    const Terms& terms) {
   // Two runs of one job differ by about this much.
@@ -37,13 +44,15 @@ std::vector<Tradeoff> tradeoffs_of(const Outcome& asked, std::span<const Outcome
     const double power_ratio = (one.gpu_power_w + host_w) / (asked.gpu_power_w + host_w);
     const bool is_asked = one.setting == asked.setting;
     const double error =
-        is_asked ? 0 : kNoise + terms.saving_error * std::abs(std::log(power_ratio));
+        is_asked ? 0 : kNoise + terms.saving_error * foretold_change(asked, one, host_w);
     const Tradeoff& tradeoff = all.emplace_back(
         Tradeoff{std::max(gpu_time_ratio, one.latency / asked.latency),
                  gpu_time_ratio * power_ratio, gpu_time_ratio * power_ratio * std::exp(error)});
     if (!is_asked && !(one.meets_goal && tradeoff.most_energy_ratio < 1)) continue;
     const auto keep_if_less = [&](std::optional<std::size_t>& kept) {
-      if (!kept || tradeoff.energy_ratio < all[*kept].energy_ratio) kept = all.size() - 1;
+      // On a flat optimum, the quicker setting stays.
+      if (!kept || tradeoff.energy_ratio < (1 - kNoise) * all[*kept].energy_ratio)
+        kept = all.size() - 1;
     };
     keep_if_less(least);
     if (tradeoff.time_ratio <= most_time_ratio + 1e-9) keep_if_less(best);

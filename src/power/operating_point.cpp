@@ -99,12 +99,13 @@ OperatingPoint operating_point(const Board& board, const Constants& constants,
   // A GPU that waits keeps its clock up.
   const double waiting_w = std::min(busy_w, job.power_w(wanted.clock_mhz, {.span_ms = 1}));
   const double mean_w = std::lerp(waiting_w, busy_w, activity.duty);
-  // The error is in what the job would draw with no limit. Meters pass a limit by up to 2%.
+  // The error is in what the job would draw with no limit. At a limit, meters read from a tenth
+  // under it to 2% over.
   const double wanted_w = std::lerp(waiting_w, wanted.power_w, activity.duty);
   const double most_w = std::max(1.02 * limit_w, busy_w / kHeldShare);
   return {{asked.core / usual.core, asked.stream / usual.stream},
           {mean_w,
-           {std::min(kHeldShare * mean_w, wanted_w * std::exp(constants.log_error.low)),
+           {std::min(0.9 * mean_w, wanted_w * std::exp(constants.log_error.low)),
             std::min(most_w, wanted_w * std::exp(constants.log_error.high))},
            clock_mhz}};
 }

@@ -15,7 +15,7 @@ void take_in_built_in_part(Model& model, const learn::Family& family);
 
 const JobModel& built_in_jobs();
 
-/// The key of its range: the error in a limit's log energy ratio, over the fall in log power.
+/// The key of its range: the error in a limit's log energy ratio, over its foretold change.
 inline constexpr std::string_view kSavingErrorKey = "power|saving";
 double built_in_saving_error();
 

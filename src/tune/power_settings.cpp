@@ -24,6 +24,7 @@ std::vector<Setting> sweep_settings(Predictor& predictor, const Query& query, Kn
     if (!one.prediction.power_w) throw InputError("this model gives no energy");
     return power::Outcome{
         .setting = is_limit ? one.query.limit_w() : one.query.clock_mhz(),
+        .limit_w = one.query.limit_w(),
         .gpu_time = one.prediction.runtime_ms,
         .gpu_power_w = *one.prediction.power_w,
         .meets_goal = !is_limit || query.device->accepts_limit(one.query.limit_w())};

@@ -127,6 +127,7 @@ def test_models_networks_soaks_and_power_logs_are_drawn(report, photograph, tmp_
     )
     assert set(titles) >= {
         "Scaling",
+        "Energy against time, by power limit, on h100-sxm",
         "Power trace",
         "Soak: Throughput (TFLOP/s)",
         "Predicted power of square GEMMs",
@@ -208,6 +209,7 @@ def test_the_explorer_compares_a_network(page, serve, photograph):
     expect(table.locator("tr")).to_have_count(1 + 3 * 4)
     page.fill("#network [name=price]", "h100-sxm=2.5")
     expect(table).to_contain_text("samples/USD")
+    expect(page.locator("h3", has_text="Energy against time")).to_have_count(3)
     photograph("explorer-network")
     page.fill("#network [name=gpus]", "1,zero")
     expect(page.locator("label:has([name=gpus]) .error")).to_contain_text("zero")
@@ -243,6 +245,7 @@ def test_the_explorer_plans_a_pasted_config(page, serve, photograph, view, chart
     page.goto(f"{serve()}?view={view}")
     expect(page.locator("h3", has_text=chart)).to_be_visible()
     expect(page.locator("h3", has_text="Peak memory of a GPU")).to_be_visible()
+    expect(page.locator("h3", has_text="Energy against time")).to_be_visible()
     photograph(view)
     first_plan = page.locator("#results tr").nth(1)
     before = first_plan.inner_text()

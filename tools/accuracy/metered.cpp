@@ -86,8 +86,9 @@ void add_metered(const PublicRuns& runs, std::vector<Metered>& all) {
     const auto [limit_w, clock_mhz] = setting_of(run.row);
     const MeasuredRun swept = beside(run, is_highest ? nullptr : &highest[sweep]->tested);
     if (sweep.empty() && !swept.measured[1]) continue;
-    all.push_back({run.row.at("source"), swept, sweep, is_highest, clock_mhz.has_value(),
-                   !clock_mhz && limit_w.value_or(HUGE_VAL) >= swept.standing.device->tdp_w});
+    const double own_w = swept.standing.device->tdp_w;
+    all.push_back({run.row.at("source"), swept, sweep, limit_w.value_or(own_w), is_highest,
+                   clock_mhz.has_value(), !clock_mhz && limit_w.value_or(own_w) >= own_w});
   }
 }
 

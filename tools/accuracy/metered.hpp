@@ -15,6 +15,7 @@ struct Metered {
   MeasuredRun run{};
   /// Empty for a run by itself.
   std::string sweep{};
+  double limit_w = 0;
   bool is_highest = true, is_clocked = false, is_at_usual_limit = false;
 };
 

@@ -18,8 +18,11 @@ using MeteredRuns = std::vector<Metered>;
 struct Answered {
   const Metered* metered;
   double slowdown;
-  GpuPower power;
+  GpuPower gpu;
 
+  [[nodiscard]] power::Outcome outcome() const {
+    return {metered->limit_w, metered->limit_w, slowdown, gpu.mean_w};
+  }
   [[nodiscard]] double measured_slowdown() const { return metered->run.measured[0].value_or(1); }
   [[nodiscard]] const std::optional<double>& measured_w() const { return metered->run.measured[1]; }
 };
@@ -59,35 +62,40 @@ std::vector<Sweep> sweeps_of(const std::vector<Answered>& answers) {
   std::map<std::string, Sweep> by_name;
   for (const Answered& one : answers) {
     if (one.metered->sweep.empty() || one.metered->is_clocked || !one.measured_w()) continue;
-    Sweep& sweep = by_name[one.metered->sweep];
-    sweep.insert(one.metered->is_highest ? sweep.begin() : sweep.end(), one);
+    by_name[one.metered->sweep].push_back(one);
   }
   std::vector<Sweep> sweeps;
-  for (auto& [name, sweep] : by_name) sweeps.push_back(std::move(sweep));
+  for (auto& [name, sweep] : by_name) {
+    std::ranges::stable_sort(sweep, std::greater(),
+                             [](const Answered& one) { return one.metered->limit_w; });
+    sweeps.push_back(std::move(sweep));
+  }
   return sweeps;
 }
 
-double predicted_energy(const Answered& one) { return one.slowdown * one.power.mean_w; }
+double predicted_energy(const Answered& one) { return one.slowdown * one.gpu.mean_w; }
 double measured_energy(const Answered& one) {
   return one.measured_slowdown() * one.measured_w().value();
 }
 
 void add_errors(const std::vector<Answered>& answers, learn::LabErrors& errors) {
-  // A smaller fall in power is lost in the noise.
-  constexpr double kLeastFall = 0.1;
+  // A smaller change is lost in the noise.
+  constexpr double kLeastChange = 0.1;
   for (const Answered& one : answers) {
     const MeasuredRun& run = one.metered->run;
-    if (one.metered->is_at_usual_limit && one.measured_w())
+    // At the limit, the error in what a job would draw does not show.
+    if (one.metered->is_at_usual_limit && one.measured_w() &&
+        one.gpu.mean_w < 0.95 * run.standing.device->tdp_w)
       errors.add_power(power_scopes_of(*run.standing.device)[0], run.lab,
-                       std::log(*one.measured_w() / one.power.mean_w));
+                       std::log(*one.measured_w() / one.gpu.mean_w));
   }
   for (const Sweep& sweep : sweeps_of(answers)) {
     for (const Answered& one : sweep) {
-      const double fall = std::log(sweep[0].power.mean_w / one.power.mean_w);
+      const double change = power::foretold_change(sweep[0].outcome(), one.outcome());
       const double error = std::log(measured_energy(one) / measured_energy(sweep[0])) -
                            std::log(predicted_energy(one) / predicted_energy(sweep[0]));
-      if (fall > kLeastFall)
-        errors.add_power(std::string(kSavingErrorKey), one.metered->run.lab, error / fall);
+      if (change > kLeastChange)
+        errors.add_saving(std::string(kSavingErrorKey), one.metered->run.lab, error / change);
     }
   }
 }
@@ -118,8 +126,7 @@ void tally_advice(const Sweep& sweep, double saving_error, Tally& tally) {
   const double least = measured_energy(std::ranges::min(sweep, {}, measured_energy));
   tally["chosen"].push_back(measured_energy(std::ranges::min(sweep, {}, predicted_energy)) / least);
   std::vector<power::Outcome> outcomes;
-  for (const Answered& one : sweep)
-    outcomes.push_back({static_cast<double>(outcomes.size()), one.slowdown, one.power.mean_w});
+  for (const Answered& one : sweep) outcomes.push_back(one.outcome());
   const std::vector<Tradeoff> tradeoffs =
       power::tradeoffs_of(outcomes[0], outcomes, {saving_error});
   const auto advised = static_cast<std::size_t>(
@@ -137,12 +144,12 @@ Tally tally_of(const JobModel& model, const std::vector<Answered>& answers) {
       tally[metered.is_clocked ? "clocked slowdown" : "slowdown"].push_back(
           std::abs(one.slowdown / one.measured_slowdown() - 1));
     if (!one.measured_w()) continue;
-    const double error = std::abs(one.power.mean_w / *one.measured_w() - 1);
+    const double error = std::abs(one.gpu.mean_w / *one.measured_w() - 1);
     if (metered.is_clocked) tally["clocked watts"].push_back(error);
     if (!metered.is_at_usual_limit) continue;
     tally["watts"].push_back(error);
-    tally["covered"].push_back(one.power.interval_w.contains(*one.measured_w()) ? 1 : 0);
-    tally["width"].push_back(one.power.interval_w.high / one.power.interval_w.low);
+    tally["covered"].push_back(one.gpu.interval_w.contains(*one.measured_w()) ? 1 : 0);
+    tally["width"].push_back(one.gpu.interval_w.high / one.gpu.interval_w.low);
   }
   const auto saving = model.error_ranges.find(kSavingErrorKey);
   for (const Sweep& sweep : sweeps_of(answers))

@@ -70,7 +70,8 @@ Rows all_gemms(Bench& bench) {
   }
   std::ranges::move(input_values(bench), std::back_inserter(rows));
   Rows all = bench.keep(std::move(rows));
-  for (const char* path : {"labs/gemm.csv.gz", "operations/quantised-gemm.csv.gz"})
+  for (const char* path :
+       {"labs/gemm.csv.gz", "operations/quantised-gemm.csv.gz", "power/kernels.csv.gz"})
     std::ranges::copy(bench.read_file(path), std::back_inserter(all));
   return all;
 }
