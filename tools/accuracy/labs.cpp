@@ -123,6 +123,32 @@ std::string test_beside_other_labs(const Rows& all) {
 
 }  // namespace
 
+std::string test_metered_gemms(Bench& bench) {
+  const Rows all = all_gemms(bench);
+  const Rows sample = sample_for_training(all);
+  std::map<std::string, Rows> by_lab;
+  for (const Measurement* row : all) {
+    if (row->power_w && row->query.kernel.family == kVendorFamily &&
+        row->query.device->name.starts_with("a100"))
+      by_lab[row->source].push_back(row);
+  }
+  std::string lines;
+  double total_pct = 0;
+  for (const auto& [lab, rows] : by_lab) {
+    const Rows others =
+        where(sample, [&, &name = lab](const Measurement& row) { return row.source != name; });
+    const Model model =
+        train(others, {.threads = forest::available_threads(), .calibrate_intervals = false}).model;
+    const double error_pct = score(outcomes_of(model, rows), Target::power).value().mean_error_pct;
+    lines += fmt::format("| … `{}`{} | {:.1f}% |\n", lab,
+                         rows[0]->query.sm_clock_mhz ? ", at locked clocks" : "", error_pct);
+    total_pct += error_pct;
+  }
+  return fmt::format(
+      "| Test | Mean error |\n|---|--:|\n| A GEMM's watts on an A100 | {:.1f}% |\n{}",
+      total_pct / static_cast<double>(by_lab.size()), lines);
+}
+
 std::string test_labs(Bench& bench) {
   std::map<std::string, Rows> by_name;
   for (const Measurement* row : bench.read_file("labs/gemm.csv.gz"))

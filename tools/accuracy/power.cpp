@@ -5,6 +5,7 @@
 #include <set>
 
 #include "forest/parallel.hpp"
+#include "labs.hpp"
 #include "learn/statistics.hpp"
 #include "networks.hpp"
 #include "power/advice.hpp"
@@ -239,7 +240,8 @@ std::string test_power(Bench& bench) {
                 {"Advised limits that save", "saves", percent, true}}) +
          "\n" +
          table("At locked clocks", {{"Watts, mean error", "clocked watts"},
-                                    {"Slowdown, mean error", "clocked slowdown"}});
+                                    {"Slowdown, mean error", "clocked slowdown"}}) +
+         (bench.is_quick() ? "" : "\n" + test_metered_gemms(bench));
 }
 
 }  // namespace gemmcast::accuracy
