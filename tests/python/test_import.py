@@ -136,7 +136,10 @@ def test_amd_smi_is_read_in_columns_and_as_csv(ask):
 
 def test_dcgmi_has_energy_once_its_times_are_known(ask):
     line = f"import {FORMATS}/dcgmi-dmon"
-    assert [(row["mean_power_w"], row["energy_j"]) for row in ask(line)] == [(200, None), (60, None)]
+    assert [(row["mean_power_w"], row["energy_j"]) for row in ask(line)] == [
+        (200, None),
+        (60, None),
+    ]
     assert [row["energy_j"] for row in ask(f"{line} --interval 0.5s")] == [200, 30]
     stamped = "10.0 #Entity POWER\n10.0 ID W\n10.0 GPU 3 100.0\n12.5 GPU 3 300.0\n"
     assert [(row["gpu"], row["energy_j"]) for row in ask("import -", input=stamped)] == [(3, 500)]
