@@ -1,6 +1,6 @@
 """Times this build beside the last release's, in turn, and prints a Markdown table.
 
-Usage: release.py BUILD_FOLDER DATA_FOLDER RELEASE_BUILD_FOLDER
+Usage: last_release.py BUILD_FOLDER DATA_FOLDER RELEASE_BUILD_FOLDER
 """
 
 import sys
