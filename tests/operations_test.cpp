@@ -46,9 +46,13 @@ TEST(Attention, IsSoundForAnyShape) {
   check_property([] {
     const int queries = one_of({1, 1, pick(2, 8192)}), kv_heads = one_of({1, 2, 8}),
               width = one_of({64, 128, 256});
-    const ops::attention::Shape shape{
-        queries, queries + pick(0, 30000), kv_heads * one_of({1, 4, 8}), kv_heads, width,
-        width,   one_of({0, 1024})};
+    const ops::attention::Shape shape{queries,
+                                      queries + pick(0, 30000),
+                                      kv_heads * one_of<std::int64_t>({1, 4, 8}),
+                                      kv_heads,
+                                      width,
+                                      width,
+                                      one_of({0, 1024})};
     check_operation(asking_about(ops::attention::operation(shape), pick(1, 64),
                                  one_of({"h100-sxm", "l4", "mi300x", "b200"})));
   });

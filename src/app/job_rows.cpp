@@ -23,7 +23,7 @@ JobRows::JobRows(TableReader& table, const Form& form, const TableSource& source
     if (const Field* field = field_of(table.names()[column])) m_fields.emplace_back(column, field);
   }
   // A setting's own name is read last, and so beats its other spellings.
-  std::ranges::stable_partition(m_fields, [&](const auto& one) {
+  std::stable_partition(m_fields.begin(), m_fields.end(), [&](const auto& one) {
     return dashed(table.names()[one.first]) != one.second->name;
   });
   const bool is_mixed = table.column("network") && table.column("config");

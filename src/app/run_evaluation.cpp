@@ -65,7 +65,8 @@ std::vector<Tested> held_out(const StoredRuns& stored, const EvaluateRequest& re
   const auto model = std::make_shared<Model>(session.model());
   std::vector<Tested> all;
   for (std::size_t fold = 0; fold < count; ++fold) {
-    StoredRuns kept{.workloads = stored.workloads}, tested = kept;
+    StoredRuns kept{.workloads = stored.workloads};
+    StoredRuns tested{.workloads = stored.workloads};
     for (std::size_t index = 0; index < folds.size(); ++index) {
       StoredRuns& part = folds[index] == fold ? tested : kept;
       part.runs.push_back(stored.runs[index]);

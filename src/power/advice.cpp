@@ -17,11 +17,14 @@ std::vector<double> round_settings(double lowest, double highest, double step,
   return given;
 }
 
-std::vector<double> accepted_limits_w(const Device& device, double asked_w) {
+double limit_step_w(const Device& device) {
   const double own_w = device.tdp_w;
-  const double step_w = own_w > 800 ? 50 : own_w > 240 ? 25 : own_w > 100 ? 10 : own_w > 30 ? 5 : 1;
-  return round_settings(device.min_power_limit_w, device.max_power_limit_w, step_w,
-                        {device.min_power_limit_w, own_w, asked_w});
+  return own_w > 800 ? 50 : own_w > 240 ? 25 : own_w > 100 ? 10 : own_w > 30 ? 5 : 1;
+}
+
+std::vector<double> accepted_limits_w(const Device& device, double asked_w) {
+  return round_settings(device.min_power_limit_w, device.max_power_limit_w, limit_step_w(device),
+                        {device.min_power_limit_w, device.tdp_w, asked_w});
 }
 
 double foretold_change(const Outcome& asked, const Outcome& other, double host_w) {

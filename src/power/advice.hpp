@@ -14,6 +14,8 @@ inline constexpr double kUsualSlowdownPct = 5;
 /// Round values from `highest` down to `lowest`, with `given`.
 std::vector<double> round_settings(double lowest, double highest, double step,
                                    std::vector<double> given);
+/// Between the round limits of a board.
+double limit_step_w(const Device& device);
 /// Highest first. `asked_w` is among them.
 std::vector<double> accepted_limits_w(const Device& device, double asked_w);
 

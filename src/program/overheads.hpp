@@ -15,6 +15,7 @@ struct Software {
   /// The engine or the framework. Empty for a typical one.
   std::string name{};
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the 0 that it compares with.
   auto operator<=>(const Software&) const = default;
 };
 

@@ -17,7 +17,7 @@ class ServingSearch {
   ServingSearch(Costs& costs, const workload::Workload& workload, const ServingGoal& goal)
       : m_costs(costs), m_workload(workload), m_goal(goal) {}
 
-  void try_splits(Serving serving) {
+  void try_splits(const Serving& serving) {
     constexpr std::int64_t kMostStages = 8, kMostGroups = 64;
     const LayoutChoice& given = m_goal.layout;
     const std::int64_t most = given.gpus.value_or(usual_most_gpus(serving));

@@ -8,7 +8,10 @@ namespace gemmcast::tune {
 
 std::vector<double> usual_settings(const Query& query, Knob knob) {
   const Device& device = *query.device;
-  if (knob == Knob::power_limit) return power::accepted_limits_w(device, query.limit_w());
+  if (knob == Knob::power_limit)
+    return power::round_settings(std::max(0.4 * device.tdp_w, device.min_power_limit_w),
+                                 device.tdp_w, power::limit_step_w(device),
+                                 {query.limit_w(), device.max_power_limit_w});
   return power::round_settings(std::max(0.4 * device.boost_mhz, 100.0), device.boost_mhz, 75,
                                {query.clock_mhz()});
 }

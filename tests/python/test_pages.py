@@ -280,7 +280,8 @@ def test_a_report_of_a_trace_keeps_its_names_as_text(page, report, photograph, t
     trace.run(HOSTILE, 100, HOSTILE)
     trace.save(tmp_path / "t.json")
     titles = report("t.json", "--on", "b200,mi300x")
-    assert titles == [
+    assert "Energy against time, by power limit, on b200" in titles
+    assert [title for title in titles if "limit" not in title] == [
         "Where the time goes",
         "Measured against predicted",
         "On other GPUs",

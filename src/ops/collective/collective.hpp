@@ -23,6 +23,7 @@ struct Shape {
   /// How far apart the GPUs lie.
   std::int64_t stride = 1;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the 0 that it compares with.
   auto operator<=>(const Shape&) const = default;
 };
 
