@@ -178,11 +178,12 @@ void time_scaling() {
     return network_s(llama, {.mode = gemmcast::Mode::train, .gpus = {gpus}, .tensor = 4});
   };
   const double gemms_s = each_s([&](const gemmcast::Query&) {
+    gemmcast::Predictor fresh(gemmcast::built_in_model());
     for (const gemmcast::workload::Operation& operation : llama.operations) {
       const auto* layer = std::get_if<gemmcast::workload::MatMul>(&operation.form);
       if (layer == nullptr) continue;
       for (const std::int64_t m : {8, 4096})
-        predictor.predict({{m, layer->n, layer->k}, h100, {}, gemmcast::Regime::cold});
+        fresh.predict({{m, layer->n, layer->k}, h100, {}, gemmcast::Regime::cold});
     }
   });
   fmt::print(

@@ -98,6 +98,15 @@ TEST(Power, AFewMeteredRunsCorrectOtherJobsOnThatBoard) {
             "calibrated");
 }
 
+TEST(Power, WattsAloneLeaveTheTimes) {
+  Asker usual;
+  Asker own(usual.calibrate("network,device,batch,gpu_power_w\nresnet50,h100-sxm,64,450\n").model);
+  const std::string job = "network=resnet50 device=h100-sxm batch=64";
+  EXPECT_NEAR(own.figure("network", job, "pred_power_w"), 450, 20);
+  EXPECT_EQ(own.figure("network", job, "pred_step_ms"),
+            usual.figure("network", job, "pred_step_ms"));
+}
+
 TEST(Power, MeteredKernelsCorrectJobsToo) {
   Asker usual;
   Predictor predictor(built_in_model());

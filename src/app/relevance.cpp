@@ -58,7 +58,8 @@ std::optional<std::string> Relevance::doubt_of(const Software& software,
   const auto knows = [&](const std::string& scope) {
     return m_jobs.offsets.contains(scope) || m_jobs.stated.contains(scope);
   };
-  if (knows(named) || m_jobs.stated.contains(kind)) return std::nullopt;
+  if (knows(named) || m_jobs.coverage.contains(on_device) || m_jobs.stated.contains(kind))
+    return std::nullopt;
   std::set<std::string> learnt;
   for (const auto& [scope, runs] : m_jobs.coverage) {
     if (!scope.starts_with(power_scopes_of(device)[0])) learnt.insert(software_text(scope));

@@ -130,12 +130,15 @@ void fit_scopes(JobModel& model, const Runs& runs, const Sampling& sampling, int
   }
 }
 
-bool is_metered(const MeasuredRun& run) {
+bool has_figure(const MeasuredRun& run, bool is_power) {
   for (std::size_t at = 0; at < run.figures.size(); ++at) {
-    if (run.figures[at].quantity == RunFigure::Quantity::power && run.measured.at(at)) return true;
+    if ((run.figures[at].quantity == RunFigure::Quantity::power) == is_power && run.measured.at(at))
+      return true;
   }
   return false;
 }
+
+bool is_metered(const MeasuredRun& run) { return has_figure(run, true); }
 
 void cover(JobModel& model, const std::string& scope, const MeasuredRun& run) {
   const Position& position = run.standing.position;
@@ -147,13 +150,17 @@ void fit_overheads(JobModel& model, const Runs& runs, int threads) {
   model.offsets.clear();
   if (model.starts_from_built_in) {
     std::set<std::string> metered;
+    // Watts alone must not be put down to slower software.
+    std::set<Software::Kind> timed;
     for (const MeasuredRun* run : runs) {
+      if (has_figure(*run, false)) timed.insert(run->standing.software.kind);
       if (run->standing.is_held || is_metered(*run)) metered.insert(run->standing.device->name);
     }
     return fit_scopes(model, runs, {}, threads, [&](const MeasuredRun& like, auto& priors) {
       const Device& device = *like.standing.device;
       for (std::size_t at = 0; const std::string& scope : scopes_of(like)) {
-        priors.push_back(prior_of(scope, like, kOfUser.at(at), at == 0));
+        if (timed.contains(like.standing.software.kind))
+          priors.push_back(prior_of(scope, like, kOfUser.at(at), at == 0));
         ++at;
       }
       if (metered.contains(device.name))
