@@ -32,6 +32,7 @@ std::vector<std::size_t> folds_of(const StoredRuns& stored, Split split, std::ui
         "the runs form a single group under this split, so none can be held out: to score a model, "
         "pass --model");
   std::vector<std::vector<std::size_t>> groups;
+  groups.reserve(by_key.size());
   for (auto& [key, group] : by_key) groups.push_back(std::move(group));
   forest::Random(seed, groups.size()).shuffle(groups);
   std::vector<std::size_t> folds(stored.runs.size());
