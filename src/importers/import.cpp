@@ -33,6 +33,8 @@ const std::vector<FileFormat>& formats() {
                                            nccl_tests_format(),
                                            hpl_format(),
                                            phoronix_format(),
+                                           aiperf_format(),
+                                           guidellm_format(),
                                            server_bench_format(),
                                            pytorch_trace_format(),
                                            nsight_export_format(),

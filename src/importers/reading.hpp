@@ -103,6 +103,8 @@ FileFormat p2p_test_format();
 FileFormat nccl_tests_format();
 FileFormat hpl_format();
 FileFormat phoronix_format();
+FileFormat aiperf_format();
+FileFormat guidellm_format();
 FileFormat server_bench_format();
 FileFormat pytorch_trace_format();
 FileFormat nsight_export_format();

@@ -1,18 +1,16 @@
 // The results of `vllm bench serve` and of SGLang's bench_serving: JSON, JSON Lines, or the block
 // that they print.
 
+#include "server_bench.hpp"
+
 #include <fmt/format.h>
 
 #include <cmath>
 
 #include "data/json_value.hpp"
-#include "reading.hpp"
 
 namespace gemmcast::importers {
 namespace {
-
-/// By the keys of the JSON.
-using ServerResult = std::map<std::string, std::string, std::less<>>;
 
 /// For each drafted token, given the tokens that a step yields on average.
 double acceptance_rate_of(double tokens_per_step, double draft_tokens) {
@@ -81,7 +79,60 @@ double set_layout(Reading& reading, ServerResult& result) {
   return static_cast<double>(replicas);
 }
 
-void emit_server_result(Reading& reading, ServerResult result) {
+void read_server_json(Reading& reading, const JsonValue& json) {
+  ServerResult result;
+  for (const JsonValue* object : {json.find("server_info"), &json}) {
+    for (const JsonValue& item : object == nullptr ? std::span<const JsonValue>() : object->items)
+      result[item.key] = item.text;
+  }
+  emit_server_result(reading, std::move(result), "vllm");
+}
+
+void read_server_console(Reading& reading, std::string_view text) {
+  static const std::map<std::string, std::string> keys{
+      {"backend", "backend"},
+      {"traffic request rate", "request_rate"},
+      {"request rate configured (rps)", "request_rate"},
+      {"max request concurrency", "max_concurrency"},
+      {"maximum request concurrency", "max_concurrency"},
+      {"successful requests", "completed"},
+      {"failed requests", "failed"},
+      {"accept length", "accept_length"},
+      {"benchmark duration (s)", "duration"},
+      {"total input tokens", "total_input_tokens"},
+      {"total generated tokens", "total_output_tokens"},
+      {"output token throughput (tok/s)", "output_throughput"},
+      {"mean ttft (ms)", "mean_ttft_ms"},
+      {"median ttft (ms)", "median_ttft_ms"},
+      {"p99 ttft (ms)", "p99_ttft_ms"},
+      {"mean tpot (ms)", "mean_tpot_ms"},
+      {"p99 tpot (ms)", "p99_tpot_ms"},
+      {"median itl (ms)", "median_itl_ms"}};
+  ServerResult result;
+  bool is_in_block = false;
+  for (const std::string_view written : split(text, '\n')) {
+    std::string line = to_lower(written);
+    strip_colours(line);
+    // The older script prints the load before the block.
+    const bool is_title = has(line, "serving benchmark result");
+    if (is_in_block && (is_title || trim(line).starts_with("=====")))
+      emit_server_result(reading, std::exchange(result, {}), "vllm");
+    is_in_block = is_title || (is_in_block && !trim(line).starts_with("====="));
+    if (const auto key = keys.find(std::string(until(line, ":"))); key != keys.end())
+      result[key->second] = trim(after(line, ":"));
+  }
+  if (is_in_block) emit_server_result(reading, result, "vllm");
+}
+
+void read_server_bench(Reading& reading) {
+  const std::string text = reading.whole_text();
+  if (!starts_json(text)) return read_server_console(reading, text);
+  for_each_json_row(text, [&](const JsonValue& json) { read_server_json(reading, json); });
+}
+
+}  // namespace
+
+void emit_server_result(Reading& reading, ServerResult result, std::string_view usual_engine) {
   const auto number = [&](const char* key) {
     const std::optional<double> value = parse_number(result[key]);
     return value > 0.0 ? value : std::nullopt;
@@ -95,7 +146,7 @@ void emit_server_result(Reading& reading, ServerResult result) {
   reading.set_text("model", result["model_id"].empty() ? result["model_path"] : result["model_id"])
       .set_text("engine", has(engine, "sglang")                           ? "sglang"
                           : has(engine, "trt") || has(engine, "tensorrt") ? "trtllm"
-                                                                          : "vllm")
+                                                                          : usual_engine)
       .set("input_tokens", *input / *requests)
       .set("output_tokens", *output / *requests);
   if (reading.options.device) reading.set_text("device", reading.options.device->name);
@@ -145,67 +196,10 @@ void emit_server_result(Reading& reading, ServerResult result) {
   reading.emit();
 }
 
-void read_server_json(Reading& reading, const JsonValue& json) {
-  ServerResult result;
-  for (const JsonValue* object : {json.find("server_info"), &json}) {
-    for (const JsonValue& item : object == nullptr ? std::span<const JsonValue>() : object->items)
-      result[item.key] = item.text;
-  }
-  emit_server_result(reading, std::move(result));
-}
-
-void read_server_console(Reading& reading, std::string_view text) {
-  static const std::map<std::string, std::string> keys{
-      {"backend", "backend"},
-      {"traffic request rate", "request_rate"},
-      {"request rate configured (rps)", "request_rate"},
-      {"max request concurrency", "max_concurrency"},
-      {"maximum request concurrency", "max_concurrency"},
-      {"successful requests", "completed"},
-      {"failed requests", "failed"},
-      {"accept length", "accept_length"},
-      {"benchmark duration (s)", "duration"},
-      {"total input tokens", "total_input_tokens"},
-      {"total generated tokens", "total_output_tokens"},
-      {"output token throughput (tok/s)", "output_throughput"},
-      {"mean ttft (ms)", "mean_ttft_ms"},
-      {"median ttft (ms)", "median_ttft_ms"},
-      {"p99 ttft (ms)", "p99_ttft_ms"},
-      {"mean tpot (ms)", "mean_tpot_ms"},
-      {"p99 tpot (ms)", "p99_tpot_ms"},
-      {"median itl (ms)", "median_itl_ms"}};
-  ServerResult result;
-  bool is_in_block = false;
-  for (const std::string_view written : split(text, '\n')) {
-    std::string line = to_lower(written);
-    strip_colours(line);
-    // The older script prints the load before the block.
-    const bool is_title = has(line, "serving benchmark result");
-    if (is_in_block && (is_title || trim(line).starts_with("=====")))
-      emit_server_result(reading, std::exchange(result, {}));
-    is_in_block = is_title || (is_in_block && !trim(line).starts_with("====="));
-    if (const auto key = keys.find(std::string(until(line, ":"))); key != keys.end())
-      result[key->second] = trim(after(line, ":"));
-  }
-  if (is_in_block) emit_server_result(reading, result);
-}
-
-void read_server_bench(Reading& reading) {
-  const std::string text = reading.whole_text();
-  if (!starts_json(text)) return read_server_console(reading, text);
-  for_each_json_row(text, [&](const JsonValue& json) { read_server_json(reading, json); });
-}
-
-}  // namespace
-
 FileFormat server_bench_format() {
   return {"server-bench",
           Kind::servers,
-          "model device engine engine_version weights kv_dtype tensor pipeline expert "
-          "attention_data draft_tokens acceptance_rate input_tokens output_tokens concurrency "
-          "rate requests ttft_ms tpot_ms output_tokens_per_s "
-          "x_median_ttft_ms x_p99_ttft_ms x_p99_tpot_ms x_median_itl_ms x_duration_s "
-          "x_offered_rate x_replicas x_speculation x_accept_length x_failed x_suspect",
+          kServerColumns,
           [](std::string_view line) { return has(line, "= serving benchmark result ="); },
           read_server_bench,
           [](std::string_view start) {

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "reading.hpp"
+
+namespace gemmcast::importers {
+
+inline const std::string kServerColumns =
+    "model device engine engine_version weights kv_dtype tensor pipeline expert "
+    "attention_data draft_tokens acceptance_rate input_tokens output_tokens concurrency "
+    "rate requests ttft_ms tpot_ms output_tokens_per_s "
+    "x_median_ttft_ms x_p99_ttft_ms x_p99_tpot_ms x_median_itl_ms x_duration_s "
+    "x_offered_rate x_replicas x_speculation x_accept_length x_failed x_suspect";
+
+/// One run, by the keys of the JSON of `vllm bench serve`.
+using ServerResult = std::map<std::string, std::string, std::less<>>;
+
+/// `usual_engine` is for a run that names none, and may be empty.
+void emit_server_result(Reading& reading, ServerResult result, std::string_view usual_engine);
+
+}  // namespace gemmcast::importers
