@@ -194,7 +194,7 @@ class Lowering {
     const double own_tokens = real(layer.m) * m_tokens / real(m_layout.tensor);
     const ops::experts::Shape shape{
         whole(own_tokens * real(group)), layer.n, whole(padded(real(layer.k), real(tensor))),
-        layer.experts, layer.active, tensor, m_layout.expert, m_has_gate,
+        expert_slots(layer, m_job), layer.active, tensor, m_layout.expert, m_has_gate,
         // A loss keeps the load even in training.
         m_trains ? ops::experts::Routing{}
                  : ops::experts::Routing{ops::experts::Routing::Kind::power_law, 1.01}};

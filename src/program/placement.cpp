@@ -132,12 +132,20 @@ std::int64_t expert_tensor(const Job& job) {
   return job.layout.tensor * job.layout.attention_data / job.layout.expert;
 }
 
+std::int64_t expert_slots(const workload::MatMul& layer, const Job& job) {
+  return whole(padded(real(layer.experts), real(job.layout.expert)));
+}
+
 double held_parameters(const workload::Operation& operation, const Job& job) {
-  const bool is_divided = operation.shard != Shard::none || operation.part == Part::embedding;
-  return real(operation.parameters) / real(operation.part == Part::experts
-                                               ? expert_tensor(job) * job.layout.expert
-                                           : is_divided ? job.layout.tensor
-                                                        : 1);
+  const double parameters = real(operation.parameters);
+  if (operation.part != Part::experts) {
+    const bool is_divided = operation.shard != Shard::none || operation.part == Part::embedding;
+    return parameters / real(is_divided ? job.layout.tensor : 1);
+  }
+  const auto* layer = std::get_if<workload::MatMul>(&operation.form);
+  const double repeats =
+      layer == nullptr ? 1 : real(expert_slots(*layer, job)) / real(layer->experts);
+  return repeats * parameters / real(expert_tensor(job) * job.layout.expert);
 }
 
 double learnt_parameters(const workload::Operation& operation, const Job& job) {
@@ -303,7 +311,9 @@ void check_job(const workload::Workload& workload, const Job& job) {
   for (const workload::Operation& operation : workload.operations) {
     is_divisible = is_divisible || operation.shard == Shard::input;
     const auto* layer = std::get_if<workload::MatMul>(&operation.form);
-    if (layer != nullptr && operation.part == Part::experts) {
+    // Only a server can repeat experts, or spread them unevenly.
+    if (layer != nullptr && operation.part == Part::experts &&
+        (job.trains() || job.layout.expert > layer->experts)) {
       require_division("expert", job.layout.expert, layer->experts, "experts");
     }
     const auto* attention = std::get_if<workload::Attention>(&operation.form);

@@ -26,6 +26,8 @@ Gemm precision_of(const workload::Operation& operation, const Job& job);
 
 /// The GPUs that divide each expert.
 std::int64_t expert_tensor(const Job& job);
+/// Its experts, and so many repeated ones that each GPU has as many as the fullest.
+std::int64_t expert_slots(const workload::MatMul& layer, const Job& job);
 
 /// Of one instance on one GPU: all its parameters, and those that are learnt.
 double held_parameters(const workload::Operation& operation, const Job& job);

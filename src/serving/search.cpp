@@ -21,6 +21,7 @@ class ServingSearch {
     constexpr std::int64_t kMostStages = 8, kMostGroups = 64;
     const LayoutChoice& given = m_goal.layout;
     const std::int64_t most = given.gpus.value_or(usual_most_gpus(serving));
+    const std::int64_t expert = given.expert.value_or(1);
     const bool is_sparse = has_experts(m_workload);
     m_has_concurrency = serving.concurrency.has_value();
     m_refusal.clear();
@@ -30,9 +31,10 @@ class ServingSearch {
              std::min({most, serving.cluster.fabric->gpus_per_node(), std::int64_t{16}}), most)) {
       for (const std::int64_t pipeline :
            choices(given.pipeline, std::min(most / tensor, kMostStages), most)) {
-        for (const std::int64_t groups :
-             choices(given.attention_data,
-                     is_sparse ? std::min(most / tensor / pipeline, kMostGroups) : 1)) {
+        for (const std::int64_t groups : choices(
+                 given.attention_data,
+                 is_sparse ? std::min(most / tensor / pipeline, std::max(kMostGroups, expert)) : 1,
+                 expert)) {
           // Every engine can divide the experts over all of a stage's GPUs, or over none.
           LayoutChoice split{{}, tensor, pipeline, {}, given.expert, groups};
           try_split(serving, split, most);
@@ -118,7 +120,9 @@ class ServingSearch {
             fmt::format("that split needs more than the {} GPUs of --gpus", most_gpus));
       m_options.push_back(best_load(serving, true));
     } catch (const InputError& error) {
-      if (m_refusal.empty()) m_refusal = error.what();
+      const ParallelLayout& layout = serving.layout;
+      if (m_refusal.empty() || m_goal.layout.expert == layout.gpus / layout.pipeline)
+        m_refusal = error.what();
     }
   }
 
@@ -246,7 +250,7 @@ class ServingSearch {
   const ServingGoal& m_goal;
   bool m_has_concurrency = false, m_has_added_limits = false;
   std::vector<ServingOption> m_options, m_points;
-  /// Why the cluster's first split is impossible.
+  /// Why the cluster's first split is impossible, or one with a GPU for each share of the experts.
   std::string m_refusal;
   std::vector<std::string> m_refusals;
 };

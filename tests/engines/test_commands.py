@@ -41,7 +41,7 @@ CONFIGS = {
         "num_hidden_layers": 40, "num_key_value_heads": 64, "head_dim": 64, "q_lora_rank": 1536,
         "kv_lora_rank": 512, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128,
         "n_routed_experts": 128, "num_experts_per_tok": 8, "moe_intermediate_size": 2048,
-        "num_nextn_predict_layers": 1,
+        "num_nextn_predict_layers": 1, "n_shared_experts": 1, "first_k_dense_replace": 3,
         "quantization_config": {
             "quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]
         },
@@ -64,6 +64,7 @@ QUESTIONS = {
         "sparse --tensor 2 --attention-data 4 --expert 8 --concurrency 64",
         "latent --tensor 1 --attention-data 8",
         "latent --tensor 1 --attention-data 16 --expert 16 --concurrency 256",
+        "latent --tensor 1 --attention-data 24 --expert 24 --concurrency 256",
         "latent --draft-tokens 2 --concurrency 8",
     ],
     "b200": [

@@ -161,6 +161,37 @@ def test_a_tables_counts_may_have_thousands_marks(ask, tmp_path, row):
     assert answer["pred_ttft_ms"] == pytest.approx(plain["pred_ttft_ms"])
 
 
+def test_load_generators_results_are_runs_of_no_named_engine(gemmcast, ask, tmp_path):
+    formats = ROOT / "tests/data/formats"
+    columns = ("engine", "input_tokens", "concurrency", "rate", "tpot_ms", "x_p99_ttft_ms")
+
+    def runs(line, **options):
+        return [tuple(row[name] for name in columns) for row in ask(line, **options)]
+
+    assert runs(f"import {formats}/aiperf") == [(None, 500, 8, None, 9.5, 200)]
+    swept = [
+        (None, 500, 1, None, 8, 90),
+        (None, 500, 16, None, 10, 90),
+        (None, 500, None, 3, 9, 90),
+    ]
+    assert runs(f"import {formats}/guidellm") == swept
+
+    # As older versions wrote them.
+    older = json.loads((formats / "aiperf").read_text())
+    older["input_config"] = {"loadgen": {"request_rate": 4.0}, "endpoint": {"model_names": ["m"]}}
+    assert runs("import -", input=json.dumps(older)) == [(None, 500, None, 4, 9.5, 200)]
+    assert (
+        runs("import -", input=(formats / "guidellm").read_text().replace('"config"', '"args"'))
+        == swept
+    )
+
+    for name in ("aiperf", "guidellm"):
+        line = f"compare {formats}/{name} --device h100-sxm --engine sglang"
+        gemmcast(f"calibrate {formats}/{name} --device h100-sxm --engine sglang -o {name}.model")
+        own, usual = (ask(f"{line} {flags}")[0] for flags in (f"--model {name}.model", ""))
+        assert abs(own["measured_over_expected"] - 1) < abs(usual["measured_over_expected"] - 1)
+
+
 def test_a_servers_benchmark_is_imported_compared_and_fitted(gemmcast, ask, tmp_path):
     shutil.copy(ROOT / "tests/data/formats/server-bench", tmp_path / "console.txt")
     shutil.copy(ROOT / "tests/data/server-bench.jsonl", tmp_path / "lines.jsonl")
@@ -210,3 +241,27 @@ def test_every_public_config_is_read(ask, tmp_path):
     assert len(plans) == 126
     assert [name for name, plan in plans.items() if not plan["pred_tpot_ms"]] == []
     assert plans["gpt-oss-120b"]["pred_fits"] and not plans["deepseek-v3"]["pred_fits"]
+
+
+def test_experts_that_do_not_divide_are_costed_as_on_the_fullest_gpu(gemmcast, ask, tmp_path):
+    def line(experts, engine):
+        (tmp_path / "config.json").write_text(json.dumps(SPARSE | {"num_experts": experts}))
+        return f"plan serving config.json --device h200 --engine {engine} --tensor 1 --expert 24"
+
+    uneven, even = (ask(line(experts, "sglang"))[0] for experts in (128, 144))
+    assert uneven["pred_memory_weights_gib"] == pytest.approx(
+        even["pred_memory_weights_gib"], rel=0.001
+    )
+    assert "--ep-num-redundant-experts 16" in uneven["launch"]
+    assert "redundant" not in even["launch"]
+    assert "must divide" in gemmcast(line(128, "trtllm"), status=2).stderr
+
+
+@pytest.mark.parametrize(("gpus", "is_whole"), [(4, False), (32, True)])
+def test_sglang_keeps_whole_what_fp8s_blocks_cannot_divide(ask, tmp_path, gpus, is_whole):
+    config = SPARSE | {"n_shared_experts": 2, "first_k_dense_replace": 1}
+    config["quantization_config"] = {"quant_method": "fp8", "weight_block_size": [128, 128]}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    split = f"{ONE} --attention-data {gpus} --expert {gpus}"
+    launch = ask(f"plan serving config.json --device h200 --engine sglang {split}")[0]["launch"]
+    assert ("--moe-dense-tp-size 1 --moe-a2a-backend deepep" in launch) == is_whole

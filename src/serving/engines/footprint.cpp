@@ -29,12 +29,16 @@ void Footprint::add_layer(const workload::Operation& operation, const workload::
   const bool is_down = operation.shard == workload::Shard::input;
   const double hidden = real(is_down ? layer.n : layer.k);
   if (operation.part != Part::experts) {
+    if (!is_down) return;
     // The gate, the projection and their product, beside the residual stream and its norms.
-    if (is_down)
-      m_dense_elements =
-          std::max(m_dense_elements, 3 * real(layer.k) / real(m_job.layout.tensor) + 4 * hidden);
+    m_dense_elements =
+        std::max(m_dense_elements, 3 * real(layer.k) / real(m_job.layout.tensor) + 4 * hidden);
+    const std::int64_t block = operation.weights == Weights::fp8_block ? 128 : 1;
+    if (layer.k % (block * m_job.layout.tensor * m_job.layout.attention_data) != 0)
+      m_indivisible.insert(operation.part);
     return;
   }
+  m_redundant_experts = expert_slots(layer, m_job) - layer.experts;
   const double width = real(is_down ? layer.k : layer.n) / real(expert_tensor(m_job));
   if (is_down)
     m_expert_elements =

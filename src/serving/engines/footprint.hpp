@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "gemmcast/serving.hpp"
 #include "program/placement.hpp"
 
@@ -36,6 +38,12 @@ class Footprint {
 
   /// Of one expert on one GPU, where those are in block FP8.
   [[nodiscard]] std::optional<std::int64_t> block_fp8_expert_width() const { return m_fp8_width; }
+  /// In a layer, those that would have to be repeated for each GPU to have as many.
+  [[nodiscard]] std::int64_t redundant_experts() const { return m_redundant_experts; }
+  /// Whether its width gives each GPU of a stage whole blocks of its weights' format.
+  [[nodiscard]] bool divides_over_stage(workload::Part part) const {
+    return !m_indivisible.contains(part);
+  }
   [[nodiscard]] Dtype kv_dtype() const { return kv_dtype_of(m_workload, m_job); }
 
  private:
@@ -50,6 +58,8 @@ class Footprint {
   // For each token.
   double m_dense_elements = 0, m_expert_elements = 0, m_vocabulary = 0;
   std::optional<std::int64_t> m_fp8_width;
+  std::int64_t m_redundant_experts = 0;
+  std::set<workload::Part> m_indivisible;
 };
 
 }  // namespace gemmcast::engines

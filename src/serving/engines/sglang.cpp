@@ -1,5 +1,7 @@
 // SGLang. Its fraction is of the memory that is free before loading, and covers weights and cache.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "engine.hpp"
@@ -35,6 +37,10 @@ class Sglang final : public Engine {
 
   [[nodiscard]] std::string refusal(const Replica& r) const override {
     const Serving& s = r.serving;
+    // Its all-to-all spreads the experts over the whole stage.
+    if (needs_all_to_all(r) && s.layout.expert < s.layout.tensor * s.layout.attention_data)
+      return "SGLang cannot divide the shared expert over so many GPUs unless expert is all of "
+             "them";
     if (!s.draft_tokens) return "";
     if (s.layout.pipeline > 1) return "SGLang does not speculate in a pipeline";
     return s.layout.attention_data > 1 && !r.workload.checkpoint.has_mtp
@@ -93,6 +99,7 @@ class Sglang final : public Engine {
         .add("--max-running-requests", r.limits.max_batch * groups)
         .add("--chunked-prefill-size", r.limits.chunk_tokens * groups)
         .add("--mem-fraction-static", r.memory_fraction);
+    add_experts(r, command, launch);
     if (max_length) command.add("--context-length", *max_length);
     add_types(r, command, launch);
     if (s.draft_tokens) add_speculation(r, command, launch);
@@ -106,6 +113,31 @@ class Sglang final : public Engine {
   }
 
  private:
+  /// Without one, it divides a shared expert over all attention groups, as it does dense layers.
+  static bool needs_all_to_all(const Replica& r) {
+    return r.serving.layout.attention_data > 1 && r.serving.layout.expert > 1 &&
+           !r.footprint.divides_over_stage(workload::Part::shared_expert);
+  }
+
+  static void add_experts(const Replica& r, Command& command, Launch& launch) {
+    const Footprint& f = r.footprint;
+    if (f.redundant_experts() > 0) {
+      command.add("--ep-num-redundant-experts", f.redundant_experts());
+      launch.notes.emplace_back(
+          "SGLang repeats experts only in some models, such as DeepSeek's and Qwen3's.");
+    }
+    command.add_if(
+        r.serving.layout.attention_data > 1 && !f.divides_over_stage(workload::Part::feed_forward),
+        "--moe-dense-tp-size 1");
+    if (!needs_all_to_all(r)) return;
+    const bool is_amd = maker_of(r.device()) == Maker::amd;
+    command.add(is_amd ? "--moe-a2a-backend mori" : "--moe-a2a-backend deepep");
+    launch.notes.emplace_back(
+        fmt::format("The shared expert cannot be divided so often, and SGLang keeps it whole with "
+                    "{}, which must be installed.",
+                    is_amd ? "MORI" : "DeepEP"));
+  }
+
   static void add_types(const Replica& r, Command& command, Launch& launch) {
     command.add_if(!r.device().peak_tflops(Dtype::bf16), "--dtype float16");
     if (converts_to_fp8(r.workload)) {

@@ -21,6 +21,9 @@ class Trtllm final : public Engine {
   }
 
   [[nodiscard]] std::string refusal(const Replica& r) const override {
+    if (r.footprint.redundant_experts() > 0)
+      return "TensorRT-LLM repeats experts only by a load balancer's own file, so expert must "
+             "divide them";
     return r.serving.layout.attention_data > 1 && r.serving.layout.tensor > 1
                ? "TensorRT-LLM makes each GPU an attention group of its own, so attention_data "
                  "needs tensor 1"
