@@ -10,6 +10,7 @@
 #include "records.hpp"
 #include "runs.hpp"
 #include "store/constants_file.hpp"
+#include "store/history.hpp"
 #include "support.hpp"
 
 namespace gemmcast {
@@ -108,12 +109,18 @@ TrainResult learn_from(Session& session, const TrainRequest& request, const Mode
   read_tables(session, request, request.preset, taught);
   if (base == nullptr && (taught.runs_read > 0 || !taught.constants.stated.empty()))
     throw InputError("train learns from kernels alone: give runs of whole jobs to calibrate");
-  const std::vector<Measurement>& rows = taught.rows;
-  const TrainOptions options = train_options(request, listener, rows.size() >= kRowsWorthProgress);
+  std::vector<Measurement>& rows = taught.rows;
+  const std::size_t rows_read = rows.size() + taught.runs_read;
   std::set<std::string> devices;
   for (const Measurement& row : rows) devices.insert(row.query.device->name);
   for (const Cells& run : std::span(taught.stored.runs).subspan(earlier_runs))
     devices.insert(run.at("device"));
+  // A table that has grown is given again whole, and its earlier rows are no new evidence.
+  if (const std::size_t held =
+          base != nullptr && base->history ? erase_held(rows, *base->history) : 0;
+      held > 0)
+    listener.note(fmt::format("the model already holds {} of these rows", held));
+  const TrainOptions options = train_options(request, listener, rows.size() >= kRowsWorthProgress);
   Trained trained = base == nullptr ? train(all_of(rows), options)
                     : rows.empty()  ? Trained{*base, {}}
                                     : calibrate(*base, all_of(rows), options);
@@ -130,8 +137,7 @@ TrainResult learn_from(Session& session, const TrainRequest& request, const Mode
   std::ranges::copy(taught.findings.list(), std::back_inserter(trained.findings));
   if (trained.rows_used == 0 && taught.runs_read > 0) Findings::refuse(trained.findings);
   for (const Finding& finding : trained.findings) listener.warn(finding.sentence);
-  return {model, trained.findings, rows.size() + taught.runs_read, trained.rows_used,
-          devices.size()};
+  return {model, trained.findings, rows_read, trained.rows_used, devices.size()};
 }
 
 Evaluation hold_out(const Rows& rows, const EvaluateRequest& request, const Listener& listener) {

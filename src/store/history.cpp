@@ -50,18 +50,23 @@ constexpr auto kStoredFlags = std::to_array<std::pair<const char*, bool Measurem
      {"x_first_launch", &Measurement::has_first_launch},
      {"x_contended", &Measurement::contended}});
 
+StoredRow as_stored(const Measurement& row) {
+  StoredRow stored{row, row.query.device->name, stated_conditions(row.query)};
+  if (row.query.operation) stored.cells.merge(ops::cells_of(*row.query.operation));
+  for (const auto& [name, flag] : kStoredFlags) {
+    if (row.*flag) stored.cells[name] = "1";
+  }
+  return stored;
+}
+
 std::string pack_rows(const Rows& rows) {
   ArchiveWriter archive;
   // A label says only which rows belong together, so a number does as well.
   std::map<std::string_view, std::size_t> sources;
   for (const Measurement* row : rows) {
-    StoredRow stored{*row, row->query.device->name, stated_conditions(row->query)};
+    StoredRow stored = as_stored(*row);
     stored.row.source =
         std::to_string(sources.try_emplace(row->source, sources.size()).first->second);
-    if (row->query.operation) stored.cells.merge(ops::cells_of(*row->query.operation));
-    for (const auto& [name, flag] : kStoredFlags) {
-      if (row->*flag) stored.cells[name] = "1";
-    }
     transfer_row(archive, std::as_const(stored));
   }
   uLongf size = compressBound(archive.bytes.size());
@@ -113,18 +118,19 @@ std::vector<Measurement> unpack_rows(std::string_view packed, const Catalogue& c
   return rows;
 }
 
-/// Each row's bytes, less what depends on its neighbours or on the release that stored it.
+/// Its bytes, less what depends on its neighbours or on the release that stored it.
+std::string key_of(StoredRow stored) {
+  stored.row.source.clear();
+  for (const auto& [name, flag] : kStoredFlags) stored.cells.erase(name);
+  ArchiveWriter archive;
+  transfer_row(archive, std::as_const(stored));
+  return std::move(archive.bytes);
+}
+
 std::set<std::string> distinct_rows(const History& history) {
   std::set<std::string> rows;
-  for (const History::Fit& fit : history.fits) {
-    for_each_stored_row(fit.packed_rows, [&](StoredRow& stored) {
-      stored.row.source.clear();
-      for (const auto& [name, flag] : kStoredFlags) stored.cells.erase(name);
-      ArchiveWriter archive;
-      transfer_row(archive, std::as_const(stored));
-      rows.insert(std::move(archive.bytes));
-    });
-  }
+  for (const History::Fit& fit : history.fits)
+    for_each_stored_row(fit.packed_rows, [&](StoredRow& stored) { rows.insert(key_of(stored)); });
   return rows;
 }
 
@@ -134,6 +140,12 @@ std::size_t rows_lacking(const History& held, const History& next) {
   const std::set<std::string> kept = distinct_rows(next);
   return static_cast<std::size_t>(std::ranges::count_if(
       distinct_rows(held), [&](const std::string& row) { return !kept.contains(row); }));
+}
+
+std::size_t erase_held(std::vector<Measurement>& rows, const History& history) {
+  const std::set<std::string> held = distinct_rows(history);
+  return std::erase_if(
+      rows, [&](const Measurement& row) { return held.contains(key_of(as_stored(row))); });
 }
 
 std::shared_ptr<const History> history_after(const Model* base, const Rows& rows,

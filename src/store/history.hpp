@@ -27,6 +27,9 @@ std::shared_ptr<const History> history_after(const Model* base, const Rows& rows
 /// How many of `held`'s distinct rows are not among `next`'s.
 std::size_t rows_lacking(const History& held, const History& next);
 
+/// Takes out the rows that it holds, and says how many.
+std::size_t erase_held(std::vector<Measurement>& rows, const History& history);
+
 /// How many of a model file's rows and runs `next` lacks. It fits nothing. Empty for a file that
 /// has learnt from rows which it does not hold. Throws InputError.
 std::optional<std::size_t> rows_lost(std::string_view bytes, std::string_view name,

@@ -31,6 +31,22 @@ def test_a_second_calibration_keeps_the_first_ones_rows(gemmcast, ask, tmp_path)
     assert answer["pred_runtime_ms"] == pytest.approx(2, rel=0.1)
 
 
+def test_rows_that_a_model_holds_are_no_new_evidence(gemmcast, tmp_path):
+    model = tmp_path / "my.model"
+    gemmcast("calibrate a.csv --device l40s -o my.model")
+    before = model.read_bytes()
+    again = gemmcast("calibrate a.csv --device l40s --model my.model -o my.model")
+    assert "already holds 3" in again.stderr and model.read_bytes() == before
+
+    added = "1024,1024,1024,0.05\n"
+    (tmp_path / "grown.csv").write_text(ROWS + added)
+    (tmp_path / "added.csv").write_text("m,n,k,runtime_ms\n" + added)
+    for name in ("grown", "added"):
+        gemmcast(f"calibrate {name}.csv --device l40s --model my.model -o {name}.model")
+    grown, alone = ((tmp_path / f"{name}.model").read_bytes() for name in ("grown", "added"))
+    assert grown == alone != before
+
+
 @pytest.mark.parametrize("command", ["calibrate", "report", "import"])
 @pytest.mark.parametrize(
     "text",
