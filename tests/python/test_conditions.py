@@ -39,11 +39,16 @@ def test_fp16_sums_help_geforce_boards_only(time_ms):
     assert gain("a100-sxm-80gb") == 1
 
 
-def test_narrow_weights_stream_sooner_but_compute_no_sooner(time_ms, gemmcast):
-    decode = "1x16384x16384 --device a100-sxm-80gb --dtype bf16 --regime cold"
+# At four bits, the model has an A100 bound by computing, so it gains less.
+@pytest.mark.parametrize(("device", "gain"), [("a100-sxm-80gb", 1.2), ("h100-sxm", 1.5)])
+def test_narrow_weights_stream_sooner(time_ms, device, gain):
+    decode = f"1x16384x16384 --device {device} --dtype bf16 --regime cold"
     wide, eight, four = (time_ms(f"{decode} --weights {name}") for name in ("bf16", "int8", "int4"))
-    assert wide == time_ms(decode) and 1.5 * eight < wide and 1.3 * four < eight
+    assert wide == time_ms(decode) and 1.5 * eight < wide and gain * four < eight
     assert time_ms(f"{decode} --weights mxfp4") == pytest.approx(four, rel=0.1)
+
+
+def test_narrow_weights_compute_no_sooner(time_ms, gemmcast):
     prefill = "8192x8192x8192 --device a100-sxm-80gb --dtype bf16"
     assert time_ms(f"{prefill} --weights int4") > 0.9 * time_ms(prefill)
     refusal = gemmcast("predict 8x8x8 --device h100-sxm --dtype fp8 --weights bf16", 2).stderr
