@@ -53,12 +53,7 @@ void read_amd_smi(Reading& reading) {
     if (names.empty() || line.find_first_of("0123456789") > 1) continue;
     const std::vector<std::string> cells =
         separator ? cells_of(line, separator) : cells_with_units(line);
-    const auto cell = [&](const auto& spellings) {
-      const auto at =
-          static_cast<std::size_t>(std::ranges::find_first_of(names, spellings) - names.begin());
-      return at < std::min(names.size(), cells.size()) ? std::string_view(cells[at])
-                                                       : std::string_view();
-    };
+    const auto cell = [&](const auto& spellings) { return named_cell(names, cells, spellings); };
     const std::string_view power = cell(kAmdPowerNames), time = cell(std::array{"timestamp"});
     if (separator ? cells.size() < names.size() : !power.ends_with('W') && power != "N/A") {
       reading.skip("left out, as not a whole sample");

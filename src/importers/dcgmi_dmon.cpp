@@ -1,7 +1,5 @@
 // dcgmi dmon. It prints no times, so people often put one before each line.
 
-#include <algorithm>
-
 #include "power_log.hpp"
 
 namespace gemmcast::importers {
@@ -32,10 +30,7 @@ void read_dcgmi(Reading& reading) {
       continue;
     }
     const auto number = [&](std::string_view name) {
-      const auto found = std::ranges::find(names, name);
-      return found == names.end()
-                 ? std::nullopt
-                 : parse_number(cells[1 + static_cast<std::size_t>(found - names.begin())]);
+      return parse_number(named_cell(names, std::span(cells).subspan(1), std::array{name}));
     };
     PowerSample sample{.gpu = cells[0], .power_w = number("power"), .clock_mhz = number("smclk")};
     if (entity > 0) sample.time_s = required_time_s(trim(reading.line().substr(0, entity)));

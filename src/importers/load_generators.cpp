@@ -28,8 +28,7 @@ std::string text_at(const JsonValue& json, std::initializer_list<std::string> pa
   return "";
 }
 
-void set_lengths(ServerResult& result, const std::string& mean_input,
-                 const std::string& mean_output) {
+void set_lengths(Cells& result, const std::string& mean_input, const std::string& mean_output) {
   const double requests = parse_number(result["completed"]).value_or(0);
   result["total_input_tokens"] = fmt::format("{}", requests * parse_number(mean_input).value_or(0));
   result["total_output_tokens"] =
@@ -59,17 +58,17 @@ void read_aiperf(Reading& reading) {
     return text_at(json, {metric + "." + statistic});
   };
   // Its inter-token latency is each request's mean, and so the TPOT.
-  ServerResult result{{"model_id", text_at(json, {"input_config.models.items.name",
-                                                  "input_config.endpoint.model_names"})},
-                      {"completed", text_at(json, {"request_count.avg"})},
-                      {"failed", text_at(json, {"error_request_count.avg"})},
-                      {"duration", text_at(json, {"benchmark_duration.avg"})},
-                      {"output_throughput", text_at(json, {"output_token_throughput.avg"})},
-                      {"mean_ttft_ms", time_ms("time_to_first_token", "avg")},
-                      {"median_ttft_ms", time_ms("time_to_first_token", "p50")},
-                      {"p99_ttft_ms", time_ms("time_to_first_token", "p99")},
-                      {"mean_tpot_ms", time_ms("inter_token_latency", "avg")},
-                      {"p99_tpot_ms", time_ms("inter_token_latency", "p99")}};
+  Cells result{{"model_id", text_at(json, {"input_config.models.items.name",
+                                           "input_config.endpoint.model_names"})},
+               {"completed", text_at(json, {"request_count.avg"})},
+               {"failed", text_at(json, {"error_request_count.avg"})},
+               {"duration", text_at(json, {"benchmark_duration.avg"})},
+               {"output_throughput", text_at(json, {"output_token_throughput.avg"})},
+               {"mean_ttft_ms", time_ms("time_to_first_token", "avg")},
+               {"median_ttft_ms", time_ms("time_to_first_token", "p50")},
+               {"p99_ttft_ms", time_ms("time_to_first_token", "p99")},
+               {"mean_tpot_ms", time_ms("inter_token_latency", "avg")},
+               {"p99_tpot_ms", time_ms("inter_token_latency", "p99")}};
   if (const JsonValue* load = aiperf_load(json)) {
     result["max_concurrency"] = text_at(*load, {"concurrency"});
     result["request_rate"] = text_at(*load, {"rate", "request_rate"});
@@ -91,7 +90,7 @@ void read_guidellm_run(Reading& reading, const JsonValue& run) {
   };
   const std::string kind = strategy("type_");
   // Its own time per output token counts the wait for the first.
-  ServerResult result{
+  Cells result{
       {"model_id", text_at(run, {"config.backend.model", "worker.backend_model"})},
       {"completed", requests("successful")},
       {"failed", requests("errored")},

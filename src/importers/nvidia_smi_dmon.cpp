@@ -47,9 +47,7 @@ void read_dmon(Reading& reading) {
       continue;
     }
     const auto cell = [&](std::string_view name) {
-      const auto found = std::ranges::find(names, name);
-      return found == names.end() ? std::string_view()
-                                  : cells[static_cast<std::size_t>(found - names.begin())];
+      return named_cell(names, cells, std::array{name});
     };
     PowerSample sample{.gpu = cell("gpu"),
                        .power_w = parse_number(cell("pwr")),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 
 #include "reading.hpp"
@@ -65,5 +66,14 @@ class PowerLog {
   double m_from_s = 0;
   double m_to_s = 0;
 };
+
+/// In the first column that has one of the spellings. Empty where there is none.
+std::string_view named_cell(const std::vector<std::string>& names, const auto& cells,
+                            const auto& spellings) {
+  const auto at =
+      static_cast<std::size_t>(std::ranges::find_first_of(names, spellings) - names.begin());
+  return at < std::min(names.size(), cells.size()) ? std::string_view(cells[at])
+                                                   : std::string_view();
+}
 
 }  // namespace gemmcast::importers

@@ -22,7 +22,7 @@ double acceptance_rate_of(double tokens_per_step, double draft_tokens) {
   return low;
 }
 
-void set_speculation(Reading& reading, ServerResult& result) {
+void set_speculation(Reading& reading, Cells& result) {
   const std::optional<double> tokens_per_step = parse_number(result["accept_length"]);
   if (result["speculative_algorithm"].empty() && !(tokens_per_step > 1.0)) return;
   const std::optional<std::int64_t> steps = whole_number(result["speculative_num_steps"]);
@@ -60,7 +60,7 @@ void set_weights(Reading& reading, const std::string& method) {
 
 /// SGLang's dp_size is replicas behind a router, unless attention alone is data-parallel, when its
 /// tp_size counts all the groups' GPUs. Returns the replicas.
-double set_layout(Reading& reading, ServerResult& result) {
+double set_layout(Reading& reading, Cells& result) {
   const auto ways = [&](const char* key) {
     return std::max<std::int64_t>(1, whole_number(result[key]).value_or(1));
   };
@@ -80,7 +80,7 @@ double set_layout(Reading& reading, ServerResult& result) {
 }
 
 void read_server_json(Reading& reading, const JsonValue& json) {
-  ServerResult result;
+  Cells result;
   for (const JsonValue* object : {json.find("server_info"), &json}) {
     for (const JsonValue& item : object == nullptr ? std::span<const JsonValue>() : object->items)
       result[item.key] = item.text;
@@ -108,7 +108,7 @@ void read_server_console(Reading& reading, std::string_view text) {
       {"mean tpot (ms)", "mean_tpot_ms"},
       {"p99 tpot (ms)", "p99_tpot_ms"},
       {"median itl (ms)", "median_itl_ms"}};
-  ServerResult result;
+  Cells result;
   bool is_in_block = false;
   for (const std::string_view written : split(text, '\n')) {
     std::string line = to_lower(written);
@@ -132,7 +132,7 @@ void read_server_bench(Reading& reading) {
 
 }  // namespace
 
-void emit_server_result(Reading& reading, ServerResult result, std::string_view usual_engine) {
+void emit_server_result(Reading& reading, Cells result, std::string_view usual_engine) {
   const auto number = [&](const char* key) {
     const std::optional<double> value = parse_number(result[key]);
     return value > 0.0 ? value : std::nullopt;

@@ -11,10 +11,8 @@ inline const std::string kServerColumns =
     "x_median_ttft_ms x_p99_ttft_ms x_p99_tpot_ms x_median_itl_ms x_duration_s "
     "x_offered_rate x_replicas x_speculation x_accept_length x_failed x_suspect";
 
-/// One run, by the keys of the JSON of `vllm bench serve`.
-using ServerResult = std::map<std::string, std::string, std::less<>>;
-
 /// `usual_engine` is for a run that names none, and may be empty.
-void emit_server_result(Reading& reading, ServerResult result, std::string_view usual_engine);
+/// `result` has the keys of vLLM's JSON.
+void emit_server_result(Reading& reading, Cells result, std::string_view usual_engine);
 
 }  // namespace gemmcast::importers
