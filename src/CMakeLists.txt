@@ -33,7 +33,7 @@ gemmcast_module(model FOLDERS learn ops ${families} store store/format1 USES pow
 gemmcast_module(tune USES model LIBRARIES fmt::fmt)
 
 gemmcast_module(workload USES data LIBRARIES fmt::fmt)
-gemmcast_module(jobs FOLDERS program serving serving/engines training network runs USES workload tune LIBRARIES fmt::fmt)
+gemmcast_module(jobs FOLDERS program serving serving/engines serving/simulator training network runs USES workload tune LIBRARIES fmt::fmt)
 gemmcast_module(trace USES jobs importers LIBRARIES fmt::fmt)
 gemmcast_module(report USES model LIBRARIES fmt::fmt)
 

@@ -34,7 +34,8 @@ enum class Weights : std::uint8_t { bf16, fp16, fp8, fp8_block, fp4, mxfp4, int8
 enum class Accumulator : std::uint8_t { fp32, fp16 };
 
 /// The inference engine whose kernels and dispatch run an operation.
-enum class ServingEngine : std::uint8_t { vllm, sglang, trtllm };
+enum class ServingEngine : std::uint8_t { vllm, sglang, trtllm, llama_cpp };
+/// Those whose kernels were measured.
 inline constexpr std::array kServingEngines{ServingEngine::vllm, ServingEngine::sglang,
                                             ServingEngine::trtllm};
 

@@ -178,6 +178,8 @@ struct PlanSettings {
   /// Empty means as the config says.
   std::optional<Weights> weights{};
   ClusterSettings cluster{};
+  /// Instead of `weights`, such as `q4_k_m`.
+  std::optional<std::string> gguf_type{};
   std::optional<int> top{};
   /// A table of settings, instead of a search.
   std::optional<std::string> input{};

@@ -111,6 +111,8 @@ struct Operation {
   std::optional<Weights> weights{};
   /// A product's own arithmetic, which takes the place of the run's.
   std::optional<Dtype> dtype{};
+  /// Of one weight with its scales, where `weights` is only the nearest format that has kernels.
+  std::optional<double> stored_bits{};
   bool operator==(const Operation&) const = default;
 };
 
@@ -132,6 +134,8 @@ struct Checkpoint {
   bool is_quantised = false;
   /// The format that `with_weights` has put in place of its own.
   std::optional<Weights> converted_to{};
+  /// Such as `q4_k_m`, where it is a GGUF file. Otherwise empty.
+  std::string gguf_type{};
   bool operator==(const Checkpoint&) const = default;
 };
 

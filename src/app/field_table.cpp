@@ -7,6 +7,7 @@
 #include "ops/registry.hpp"
 #include "support.hpp"
 #include "values.hpp"
+#include "workload/gguf.hpp"
 
 namespace gemmcast::app {
 namespace {
@@ -171,7 +172,9 @@ void declare_runs(Form& f, Cells& settings) {
       Field& field = *std::ranges::find(f.fields, f.find(column.name)->name, &Field::name);
       if (!declared.insert(field.name).second) continue;
       field.set = [&settings, name = field.name, set = field.set](const Value& given) {
-        set(given);
+        // No kernel takes what is llama.cpp's alone.
+        const bool is_of_runs = (name == "weights" && workload::parse_gguf_type(given.text())) || (name == "engine" && parse_serving_engine(given.text()) == ServingEngine::llama_cpp);
+        if (!is_of_runs) set(given);
         settings[name] = given.text();
       };
     }
@@ -316,8 +319,19 @@ void declare(Form& f, CompareRequest& r) {
 
 const Field kObjective{"objective", "WHAT", "cost, gpus, energy or time", "", {"cost", "gpus", "energy", "time"}};
 
+/// A server's may also be one of GGUF's types.
+void declare_served_weights(Form& f, PlanSettings& s) {
+  Field field = kWeights;
+  field.help = "fp8-block, int8, int4, mxfp4, fp8, fp4, 16 bits, or a GGUF type such as q4_k_m (default: as the config says)";
+  add_call(f, field, [&s](const Value& given, const Field& described) {
+    s.weights.reset();
+    s.gguf_type = workload::parse_gguf_type(given.text());
+    if (!s.gguf_type) assign(s.weights, given, described);
+  });
+}
+
 void declare_after_columns(Form& f, PlanSettings& s) {
-  add(f, s.weights, kWeights);
+  if (f.find("weights") == nullptr) add(f, s.weights, kWeights);
   declare(f, s.cluster);
   end_columns(f);
   declare_bill(f, s.cluster);
@@ -334,7 +348,8 @@ void declare(Form& f, PlanSettings& s) {
 void declare(Form& f, ServingRequest& r) {
   Serving& s = r.serving;
   declare(f, r.settings);
-  add(f, s.engine, kEngine);
+  add(f, s.engine, {"engine", "ENGINE", "vllm, sglang, trtllm or llama.cpp (default: a typical one; llama.cpp for GGUF and on Apple)", "", {"vllm", "sglang", "trtllm", "llama.cpp"}});
+  declare_served_weights(f, r.settings);
   add(f, s.engine_version, {"engine-version", "VERSION", "Whose memory rules and flags apply (default: the newest that was checked)"});
   add(f, s.kv_dtype, kKvDtype);
   add(f, r.goal.layout.gpus, {"gpus", "N", "The most that may be used (default: a node, or what the weights need)"});
@@ -345,22 +360,33 @@ void declare(Form& f, ServingRequest& r) {
   add(f, s.batching, {"batching", "KIND", "continuous (default), static or offline", "", {"continuous", "static", "offline"}});
   add(f, s.input_tokens, {"input-tokens", "N", "In a prompt, on average (default 1024)"});
   add(f, s.output_tokens, {"output-tokens", "N", "In an answer, on average (default 256)"});
+  add(f, s.input_spread, signed_number("input-spread", "RATIO", "The prompts' standard deviation over their mean (default 0)"));
+  add(f, s.output_spread, signed_number("output-spread", "RATIO", "The same of the answers"));
+  add(f, s.generated_tokens, {"generated-tokens", "N", "Or the output that a decoding request has on average"});
   add(f, s.concurrency, {"concurrency", "N", "Requests under way on one replica (default: searched)"});
   add(f, s.rate_per_s, {"rate", "R", "Instead, requests a second over all replicas"});
-  add(f, s.generated_tokens, {"generated-tokens", "N", "The output that a decoding request has on average (default: half)"});
+  add(f, s.arrivals, {"arrivals", "KIND", "poisson (default) or even", "", {"poisson", "even|constant"}});
+  add(f, s.requests, {"requests", "N", "Sent to an empty replica (default: a steady state, or ten for each client)"});
+  add(f, r.traffic, {"traffic", "LOG", "A log of requests to replay; or chat, code or documents. --rate scales its clock"});
+  add(f, r.goal.replicas, {"replicas", "N", "That share the rate or the log (default: the fewest that meet the targets)"});
   add(f, s.max_batch, {"max-batch", "N", "The most requests that run at once (default: the engine's own, or more for the load)"});
   add(f, s.chunk_tokens, {"chunk-tokens", "N", "The most prompt tokens in a step (default: the engine's own)"});
   add(f, s.max_length, {"max-length", "N", "The longest request that the server accepts (default: the model's limit, or the most that starts)"});
   add(f, s.memory_fraction, {"memory-fraction", "SHARE", "The engine's own flag (default: one that starts with a margin)"});
-  add(f, s.prefix_hit_share, signed_number("prefix-hit-rate", "SHARE", "Of a prompt, what the cache already holds: an estimate"));
-  add(f, s.draft_tokens, {"draft-tokens", "N", "Speculative decoding's, in each step: an estimate"});
+  add(f, s.prefix_hit_share, signed_number("prefix-hit-rate", "SHARE", "Of a prompt, what the cache already holds (default: by a log's hashes, or 0)"));
+  add(f, s.draft_tokens, {"draft-tokens", "N", "Speculative decoding's, in each step"});
   add(f, s.acceptance_share, signed_number("acceptance-rate", "SHARE", "Of each drafted token (default 0.7)"));
-  add(f, s.is_disaggregated, {"disaggregated", "", "Prefill on GPUs of its own: an estimate"});
+  add(f, s.is_disaggregated, {"disaggregated", "", "Prefill on a pool of its own"});
+  add(f, s.prefill_gpus, {"prefill-gpus", "GPUS", "In that pool, for each decoding replica (default: searched, as are the next two)"});
+  add(f, s.prefill_tensor, {"prefill-tensor", "N", "That pool's tensor parallelism"});
+  add(f, s.prefill_attention_data, {"prefill-attention-data", "N", "That pool's attention groups"});
   declare_after_columns(f, r.settings);
-  add(f, r.goal.ttft_ms, {"ttft", "MS", "The most mean time to first token", "ms"});
-  add(f, r.goal.tpot_ms, {"tpot", "MS", "The most mean time per output token", "ms"});
+  add(f, r.goal.targets.ttft_ms, {"ttft", "MS", "The most mean time to first token", "ms"});
+  add(f, r.goal.targets.tpot_ms, {"tpot", "MS", "The most mean time per output token", "ms"});
+  add(f, r.goal.targets.ttft_p99_ms, {"ttft-p99", "MS", "The most time to first token, for 99% of the requests", "ms"});
+  add(f, r.goal.targets.tpot_p99_ms, {"tpot-p99", "MS", "The most time per output token, for 99% of the requests", "ms"});
   add(f, r.goal.objective, kObjective);
-  add(f, r.part, {"show", "PART", "plans (default); the front of speed for each user against each GPU; or the best one's limits", "", {"plans", "front", "limits"}});
+  add(f, r.part, {"show", "PART", "plans (default); the front of speed for each user against each GPU; or the best one's limits, its latency against load, or its timeline", "", {"plans", "front", "limits", "load", "timeline"}});
   add(f, r.goal.most_slowdown_pct, kMaxSlowdown);
 }
 

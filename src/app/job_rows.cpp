@@ -46,7 +46,7 @@ Cells JobRows::settings() {
   Cells cells;
   for (const auto& [column, field] : m_fields) {
     if (m_table.text(column).empty()) continue;
-    const bool is_text = field->type == "VERSION" || field->type == "MODEL";
+    const bool is_text = field->type == "VERSION" || field->type == "MODEL" || field->type == "LOG";
     cells[field->name] = is_text ? std::string(m_table.text(column))
                                  : m_table.plain_text(column, field->type.starts_with("N") ||
                                                                   field->type == "WATTS,..." ||
@@ -66,8 +66,10 @@ Cells JobRows::settings() {
           fmt::format("{}: the model that was given stands for {}", m_table.name(), quote(model)));
     }
   }
-  if (const auto name = cells.find(m_subject); name != cells.end() && is_beside(name->second))
-    name->second = m_folder / name->second;
+  for (const std::string& field : {m_subject, std::string("traffic")}) {
+    if (const auto name = cells.find(field); name != cells.end() && is_beside(name->second))
+      name->second = m_folder / name->second;
+  }
   return cells;
 }
 

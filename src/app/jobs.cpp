@@ -4,6 +4,7 @@
 
 #include "core/text.hpp"
 #include "gemmcast/error.hpp"
+#include "importers/request_log.hpp"
 #include "network/network.hpp"
 #include "power/bill.hpp"
 #include "program/placement.hpp"
@@ -11,6 +12,7 @@
 #include "serving/serving.hpp"
 #include "support.hpp"
 #include "training/training.hpp"
+#include "workload/gguf.hpp"
 
 namespace gemmcast::app {
 namespace {
@@ -66,7 +68,10 @@ const workload::Workload& Jobs::workload_of(const std::string& name, const Netwo
 
 const workload::Workload& Jobs::workload_of(const PlanSettings& settings) {
   if (!settings.config) throw InputError("give a model: a built-in name or a config.json");
-  return workload_of(*settings.config, {.weights = settings.weights});
+  if (!settings.gguf_type) return workload_of(*settings.config, {.weights = settings.weights});
+  return remembered(m_workloads, *settings.gguf_type + " " + *settings.config, [&] {
+    return with_gguf_type(workload_of(*settings.config, {}), *settings.gguf_type);
+  });
 }
 
 Cluster Jobs::linked_cluster(const std::shared_ptr<const Device>& device,
@@ -189,9 +194,30 @@ const workload::Workload& Jobs::workload_of(const NetworkRequest& request) {
   return workload_of(*request.network, request.settings);
 }
 
+Serving Jobs::load_of(const ServingRequest& request) {
+  if (!request.traffic) return request.serving;
+  const std::string& name = *request.traffic;
+  // Only the last is kept, as a log may be large.
+  if (!m_traffic || m_traffic->name() != name) m_traffic = traffic_of_kind(name);
+  if (!m_traffic) {
+    const bool is_text = name.find('\n') != std::string::npos;
+    if (!is_text && !(m_session.options().may_read_files && (name == "-" || names_a_file(name))))
+      throw InputError(fmt::format("unknown traffic {}: give a log of requests, or one of {}",
+                                   quote(name), fmt::join(kTrafficKinds, ", ")));
+    m_traffic = std::make_shared<const Traffic>(
+        importers::read_request_log(is_text ? std::make_unique<TextSource>("the log", name)
+                                            : std::make_unique<TextSource>(name),
+                                    m_session.options().listener.note));
+  }
+  return with_traffic(request.serving, m_traffic);
+}
+
 Serving Jobs::one_job(const ServingRequest& request) {
   Serving serving =
-      placed_on(request.serving, only_cluster(request.settings.devices, request.settings.cluster));
+      placed_on(load_of(request), only_cluster(request.settings.devices, request.settings.cluster));
+  // A row's rate is one replica's, unless it is a whole log's.
+  serving.replicas = request.goal.replicas.value_or(1);
+  if (serving.traffic && serving.rate_per_s) *serving.rate_per_s /= real(serving.replicas);
   LayoutChoice degrees = request.goal.layout;
   const std::optional<std::int64_t> gpus = std::exchange(degrees.gpus, std::nullopt);
   serving.layout = degrees.as_given();

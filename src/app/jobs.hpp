@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "data/traffic.hpp"
 #include "gemmcast/session.hpp"
 #include "program/costs.hpp"
 #include "relevance.hpp"
@@ -42,7 +43,8 @@ class Jobs {
   NetworkJob one_job(const NetworkRequest& request);
   Serving one_job(const ServingRequest& request);
   Training one_job(const TrainingRequest& request);
-  /// Without its cluster and layout.
+  // Without its cluster and layout.
+  Serving load_of(const ServingRequest& request);
   Training training_of(const TrainingRequest& request, const Device& device);
 
   /// Warns where the session's model has learnt nothing that applies to any of these phases.
@@ -66,6 +68,7 @@ class Jobs {
   std::map<std::string, workload::Workload> m_workloads;
   std::map<std::string, std::shared_ptr<const Device>> m_devices;
   std::map<std::pair<const Device*, std::string>, Cluster> m_clusters;
+  std::shared_ptr<const Traffic> m_traffic;
   std::set<std::string> m_warnings;
 };
 

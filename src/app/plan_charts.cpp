@@ -30,7 +30,61 @@ void add_curves(Chart& chart, const Record& first, const Records& curve, std::st
         {"The first plan", Series::Style::dots, {{*first.number(x), *first.number(y)}}});
 }
 
+/// Such as `3 x tp2`, for all replicas together.
+std::string prefill_text(const Record& plan) {
+  Record pool;
+  pool.add("tensor", plan.cell("prefill_tensor"))
+      .add("attention_data", plan.cell("prefill_attention_data"));
+  const double each_gpus =
+      pool.number("tensor").value_or(1) * pool.number("attention_data").value_or(1);
+  return fmt::format(
+      "{:.3g} x {}",
+      plan.number("prefill_gpus").value() * plan.number("replicas").value_or(1) / each_gpus,
+      each_gpus > 1 ? split_text(pool) : "1 GPU");
+}
+
+Series series_of(std::string name, const Records& rows, std::string_view x, std::string_view y) {
+  Series series{std::move(name)};
+  for (const Record& row : rows) {
+    if (row.number(x) && row.number(y)) series.points.push_back({*row.number(x), *row.number(y)});
+  }
+  return series;
+}
+
 }  // namespace
+
+std::vector<Chart> load_charts(const Records& curve) {
+  std::vector<Chart> charts;
+  if (curve.empty()) return charts;
+  const char* axis = curve.front().text("traffic").empty() ? "Requests a second, for each replica"
+                                                           : "Requests a second";
+  for (const auto& [figure, title] :
+       {std::pair{"ttft", "Time to first token"}, {"tpot", "Time per output token"}}) {
+    Chart& chart = charts.emplace_back(
+        Chart{fmt::format("{} against load", title), {axis}, {"Time (ms)", true}});
+    for (const auto& [statistic, name] :
+         {std::pair{"_p50", "Median"}, {"", "Mean"}, {"_p99", "99th percentile"}})
+      chart.series.push_back(
+          series_of(name, curve, "rate", fmt::format("pred_{}{}_ms", figure, statistic)));
+  }
+  return charts;
+}
+
+std::vector<Chart> timeline_charts(const Records& timeline) {
+  if (timeline.empty()) return {};
+  const std::string note = "Of one replica. Each point is the most in its span.";
+  return {{"The queue over time",
+           {"Time (s)"},
+           {"Requests"},
+           {series_of("Waiting", timeline, "time_s", "pred_waiting_requests"),
+            series_of("Running", timeline, "time_s", "pred_running_requests")},
+           note},
+          {"The cache over time",
+           {"Time (s)"},
+           {"Share that running requests hold"},
+           {series_of("Cache", timeline, "time_s", "pred_cache_share")},
+           note}};
+}
 
 Chart parts_chart(std::string title, std::string axis,
                   const std::vector<std::pair<std::string, double>>& parts) {
@@ -85,6 +139,10 @@ Table shown_plans(Records plans, std::string name) {
     if (std::holds_alternative<bool>(is_close) && std::get<bool>(is_close))
       plan.add("close", "close");
     if (plan.number("replicas") > 1.0) plan.add("copies", plan.cell("replicas"));
+    if (plan.number("rate"))
+      plan.add("ttft_tail", plan.cell("pred_ttft_p99_ms"))
+          .add("tpot_tail", plan.cell("pred_tpot_p99_ms"));
+    if (plan.number("prefill_gpus")) plan.add("prefill", prefill_text(plan));
     if (const auto joules = plan.number("pred_j_per_million_tokens");
         joules && plan.number("pred_tpot_ms"))
       plan.add("joules", *joules / 1e6);
@@ -94,6 +152,7 @@ Table shown_plans(Records plans, std::string name) {
                       {"copies", "replicas"},
                       {"gpus", "GPUs"},
                       {"split", "split"},
+                      {"prefill", "prefill"},
                       {"shard", "shard"},
                       {"recompute", "recompute"},
                       {"micro_batch", "micro"},
@@ -101,7 +160,9 @@ Table shown_plans(Records plans, std::string name) {
                       {"sm_clock_mhz", "MHz"},
                       {"pred_batch", "batch"},
                       {"pred_ttft_ms", "TTFT ms"},
+                      {"ttft_tail", "p99"},
                       {"pred_tpot_ms", "TPOT ms"},
+                      {"tpot_tail", "p99 "},
                       {"pred_gpu_tokens_per_s", "tokens/s/GPU"},
                       {"pred_tokens_per_s", "tokens/s"},
                       {"pred_mfu", "MFU"},
@@ -151,6 +212,7 @@ report::Section plan_section(const Records& plans, const Records& curve) {
     if (!first.text(column).empty())
       section.note += fmt::format("{} {}. ", label, first.text(column));
   }
+  section.note += first.text("load_note");
   Table launch{"To start the first plan", {"Step", "Command"}, {}};
   for (const auto& [column, label] : {std::pair{"launch", "Start"},
                                       {"launch_other_nodes", "Other nodes"},
@@ -164,22 +226,31 @@ report::Section plan_section(const Records& plans, const Records& curve) {
 }
 
 report::Section plan_section(Session& session, const Request& request, Records* rows) {
-  const auto both = [&](auto asked, auto curve_part) {
-    asked.part = curve_part;
-    const auto result = session.plan(asked);
-    const Records curve = records_of(asked, result);
-    asked.part = decltype(curve_part)::limits;
-    const Records limits = records_of(asked, result);
-    asked.part = {};
-    const Records plans = records_of(asked, result);
+  const auto section_of = [&](auto asked, const auto& result, auto curve_part) {
+    const auto part = [&](auto which) {
+      asked.part = which;
+      return records_of(asked, result);
+    };
+    const Records plans = part(decltype(curve_part)::plans);
     if (rows != nullptr) *rows = plans;
-    report::Section section = plan_section(plans, curve);
-    add_limits(section, limits);
+    report::Section section = plan_section(plans, part(curve_part));
+    if constexpr (std::is_same_v<decltype(asked), ServingRequest>) {
+      for (const auto& charts : {timeline_charts(part(ServingRequest::Part::timeline)),
+                                 load_charts(part(ServingRequest::Part::load))})
+        section.charts.insert(section.charts.begin(), charts.begin(), charts.end());
+    }
+    add_limits(section, part(decltype(curve_part)::limits));
     return section;
   };
-  if (const auto* serving = std::get_if<ServingRequest>(&request))
-    return both(*serving, ServingRequest::Part::front);
-  return both(std::get<TrainingRequest>(request), TrainingRequest::Part::scaling);
+  if (const auto* serving = std::get_if<ServingRequest>(&request)) {
+    ServingRequest asked = *serving;
+    asked.part = ServingRequest::Part::plans;
+    asked.draws = true;
+    return section_of(asked, session.plan(asked), ServingRequest::Part::front);
+  }
+  TrainingRequest asked = std::get<TrainingRequest>(request);
+  asked.part = TrainingRequest::Part::scaling;
+  return section_of(asked, session.plan(asked), asked.part);
 }
 
 }  // namespace gemmcast::app

@@ -28,6 +28,7 @@ std::string name_of(auto value, std::initializer_list<const char*> names) {
 
 /// The narrowest that any layer is stored in.
 Cell weights_of(const workload::Workload& workload) {
+  if (!workload.checkpoint.gguf_type.empty()) return workload.checkpoint.gguf_type;
   Gemm narrowest{.weights = Weights::bf16};
   for (const workload::Operation& operation : workload.operations) {
     if (Gemm{.weights = operation.weights}.weight_bytes() < narrowest.weight_bytes())
@@ -57,6 +58,49 @@ void add_parts(Record& record, const StepTime& step, const Memory& memory, bool 
   add("optimizer", memory.optimizer_bytes);
   add("logits", memory.logits_bytes);
   add("buffers", memory.buffers_bytes);
+}
+
+/// A log's rate is that of all replicas, and any other is of one.
+double rate_replicas(const Serving& s) { return s.traffic ? real(s.replicas) : 1; }
+
+void add_load(Record& record, const Serving& s) {
+  const Traffic::Facts lengths = lengths_of(s);
+  const bool is_drawn = s.rate_per_s && !s.traffic;
+  record.add("traffic", s.traffic ? cell_of(s.traffic->name()) : Cell{})
+      .add("input_tokens", amount(s.input_tokens))
+      .add("output_tokens", amount(s.output_tokens))
+      .add("input_spread", amount(lengths.input_spread))
+      .add("output_spread", amount(lengths.output_spread))
+      .add("concurrency", amount(s.concurrency))
+      .add("rate", scaled(s.rate_per_s, rate_replicas(s)))
+      .add("arrivals", is_drawn ? Cell{name_of(s.arrivals, {"poisson", "even"})} : Cell{})
+      .add("requests", count_cell(s.requests));
+}
+
+/// What no measurement checks.
+std::string_view unchecked_of(const Serving& s) {
+  return s.traffic && s.traffic->block_tokens() > 0 ? "the prefix cache's evictions" : "";
+}
+
+std::string_view load_note_of(const Serving& s) {
+  const Traffic::Facts lengths = lengths_of(s);
+  return s.traffic || lengths.input_spread + lengths.output_spread > 0 ||
+                 s.batching != Batching::continuous
+             ? ""
+             : "All requests have the same lengths here, and real traffic has longer tails: try "
+               "--traffic with your log, or with chat.";
+}
+
+Records timeline_records(const std::vector<ServingMoment>& timeline) {
+  Records records;
+  for (const ServingMoment& moment : timeline) {
+    records.emplace_back()
+        .add("time_s", moment.time_s)
+        .add("pred_waiting_requests", amount(moment.waiting))
+        .add("pred_running_requests", amount(moment.running))
+        .add("pred_cache_share", moment.cache_share);
+  }
+  return records;
 }
 
 void add_notes(Record& record, const workload::Workload& workload) {
@@ -106,12 +150,13 @@ void add_launch(Record& record, const Launch& launch) {
 }
 
 Record record_of(const ServingOption& option, const workload::Workload* workload) {
-  const auto& [s, p, replicas, binds] = option;
+  const auto& [s, p, binds] = option;
   Record record;
   if (workload != nullptr) {
+    const std::optional<ServingEngine> engine = engine_of(*workload, s);
     record.add("config", workload->name)
         .add("device", s.cluster.device->name)
-        .add("engine", s.engine ? cell_of(to_string(*s.engine)) : Cell{})
+        .add("engine", engine ? cell_of(to_string(*engine)) : Cell{})
         .add("engine_version", cell_of(p.start.engine_version))
         .add("weights", weights_of(*workload))
         .add("kv_dtype", cell_of(to_string(kv_dtype_of(*workload, s))))
@@ -120,11 +165,8 @@ Record record_of(const ServingOption& option, const workload::Workload* workload
         .add("pipeline", s.layout.pipeline)
         .add("expert", s.layout.expert)
         .add("attention_data", s.layout.attention_data)
-        .add("batching", name_of(s.batching, {"continuous", "static", "offline"}))
-        .add("input_tokens", amount(s.input_tokens))
-        .add("output_tokens", amount(s.output_tokens))
-        .add("concurrency", s.rate_per_s && !s.concurrency ? Cell{} : amount(p.concurrency))
-        .add("rate", s.concurrency ? Cell{} : cell_of(s.rate_per_s));
+        .add("batching", name_of(s.batching, {"continuous", "static", "offline"}));
+    add_load(record, s);
     add_board_settings(record, s.cluster);
     record.add("max_batch", p.start.max_batch)
         .add("chunk_tokens", p.start.chunk_tokens)
@@ -134,15 +176,13 @@ Record record_of(const ServingOption& option, const workload::Workload* workload
         .add("draft_tokens", count_cell(s.draft_tokens))
         .add("acceptance_rate", s.draft_tokens ? Cell{s.acceptance_share} : Cell{})
         .add("disaggregated", s.is_disaggregated);
+    const std::optional<PrefillPool>& pool = p.prefill_pool;
+    record.add("prefill_gpus", pool ? amount(pool->gpus) : Cell{})
+        .add("prefill_tensor", pool ? Cell{pool->layout.tensor} : Cell{})
+        .add("prefill_attention_data", pool ? Cell{pool->layout.attention_data} : Cell{});
   }
-  std::vector<std::string_view> estimates;
-  for (const auto& [name, is_used] : {std::pair{"disaggregation", s.is_disaggregated},
-                                      {"prefix cache", s.prefix_hit_share > 0},
-                                      {"speculative decoding", s.draft_tokens.has_value()}}) {
-    if (is_used) estimates.emplace_back(name);
-  }
-  record.add("pred_ttft_ms", p.ttft_ms)
-      .add("pred_tpot_ms", p.tpot_ms)
+  record.add("pred_ttft_ms", p.ttft.mean_ms)
+      .add("pred_tpot_ms", p.tpot.mean_ms)
       .add("pred_tpot_lo_ms", p.tpot_interval_ms.low)
       .add("pred_tpot_hi_ms", p.tpot_interval_ms.high)
       .add("pred_output_tokens_per_s", p.output_tokens_per_s);
@@ -150,26 +190,34 @@ Record record_of(const ServingOption& option, const workload::Workload* workload
   record.add("pred_memory_gib", p.memory.total_bytes() * 0x1p-30)
       .add("pred_fits", p.fits)
       .add("pred_cache_tokens", amount(p.start.cache_tokens))
-      .add("pred_ttft_p99_ms", cell_of(p.ttft_p99_ms))
-      .add("pred_tpot_p99_ms", cell_of(p.tpot_p99_ms))
-      .add("pred_user_tokens_per_s", 1e3 / p.tpot_ms)
+      .add("pred_ttft_p50_ms", p.ttft.p50_ms)
+      .add("pred_ttft_p99_ms", p.ttft.p99_ms)
+      .add("pred_tpot_p50_ms", p.tpot.p50_ms)
+      .add("pred_tpot_p99_ms", p.tpot.p99_ms)
+      .add("pred_met_share", cell_of(p.met_share))
+      .add("pred_max_rate", scaled(p.max_rate_per_s, rate_replicas(s)))
+      .add("pred_user_tokens_per_s", 1e3 / p.tpot.mean_ms)
       .add("pred_gpu_tokens_per_s", option.tokens_per_gpu_s())
       .add("pred_j_per_million_tokens", scaled(p.joules_per_token, 1e6))
       .add("pred_usd_per_million_tokens", cell_of(option.usd_per_million_tokens()))
       .add("pred_batch", p.batch)
       .add("pred_cache_sequences", amount(p.cache_sequences))
       .add("pred_prefill_share", p.prefill_share)
-      .add("pred_prefill_gpus", s.is_disaggregated ? Cell{p.prefill_gpus} : Cell{})
+      .add("pred_prefill_gpus", p.prefill_pool ? Cell{p.prefill_pool->gpus} : Cell{})
+      .add("pred_prefill_busy_share", p.prefill_pool ? Cell{p.prefill_pool->busy_share} : Cell{})
+      .add("pred_prefix_hit_rate", p.prefix_hit_share)
+      .add("pred_preemptions_per_request", p.preemptions_per_request)
       .add("pred_overloaded", p.is_overloaded)
       .add("basis", cell_of(to_string(p.basis)))
-      .add("estimated", cell_of(fmt::format("{}", fmt::join(estimates, "; "))));
+      .add("estimated", cell_of(unchecked_of(s)))
+      .add("load_note", cell_of(load_note_of(s)));
   add_parts(record, p.step, p.memory, false);
   const Bill bill = option.bill();
   record.add("pred_co2_kg_per_million_tokens",
              scaled(bill.co2_kg, option.gpu_hours_per_million_tokens()));
   add_bill(record, bill, s.rate_per_s ? option.total_gpus() : option.replica_gpus());
   if (workload == nullptr) return record;
-  record.add("replicas", replicas)
+  record.add("replicas", s.replicas)
       .add("total_gpus", amount(option.total_gpus()))
       .add("meets_goal", binds.empty())
       .add("bound_by", cell_of(binds));
@@ -234,6 +282,9 @@ Record record_of(const TrainingOption& option, const workload::Workload* workloa
 
 Records records_of(const ServingRequest& request, const ServingResult& result) {
   using enum ServingRequest::Part;
+  if (request.part == timeline) return timeline_records(result.choice.timeline);
+  if (request.part == load)
+    return option_records(result.choice.load_curve, result, request.settings);
   if (request.part == front) return option_records(result.choice.front, result, request.settings);
   return request.part == limits ? limit_option_records(result, request.settings)
                                 : plan_records(result, request.settings);

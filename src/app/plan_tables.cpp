@@ -88,19 +88,21 @@ void add_expectations(const ServingRequest& row, const TableReader& table, Jobs&
   if (!row.settings.config) throw InputError("it does not name its model: pass --config");
   const Serving serving = jobs.one_job(row);
   const ServingPrediction p =
-      predict_serving(jobs.costs(), jobs.workload_of(row.settings), serving);
-  const std::string load =
-      fmt::format("{:.0f} in, {:.0f} out, {}", serving.input_tokens, serving.output_tokens,
-                  serving.rate_per_s ? fmt::format("{:g} a second", *serving.rate_per_s)
-                                     : fmt::format("{:.0f} at once", p.concurrency));
+      Server(jobs.costs(), jobs.workload_of(row.settings), serving).predict();
+  const std::string load = fmt::format(
+      "{:.0f} in, {:.0f} out, {}", serving.input_tokens, serving.output_tokens,
+      serving.rate_per_s ? fmt::format("{:g} a second", *serving.rate_per_s)
+                         : fmt::format("{:.0f} at once", serving.concurrency.value_or(
+                                                             real(serving.requests.value_or(1)))));
   for (const auto& [column, unit, expected] :
-       {std::tuple{"tpot_ms", "ms", p.tpot_ms},
-        {"ttft_ms", "ms", p.ttft_ms},
-        {"output_tokens_per_s", "tokens/s", p.output_tokens_per_s}}) {
+       {std::tuple{"tpot_ms", "ms", p.tpot.mean_ms},
+        {"ttft_ms", "ms", p.ttft.mean_ms},
+        {"output_tokens_per_s", "tokens/s", p.output_tokens_per_s},
+        {"cache_tokens", "tokens", p.start.cache_tokens}}) {
     if (const auto value = table.positive(table.column(column)))
       all.push_back(
           {column,
-           load,
+           std::string_view(column) == "cache_tokens" ? "at its start" : load,
            unit,
            serving.layout.gpus,
            *value,
@@ -158,7 +160,7 @@ void Session::plan(const TableSource& table, const ServingRequest& request, cons
   app::answer_rows(table, request, *this, sink, blank, [&](const ServingRequest& row) {
     const Serving serving = jobs.one_job(row);
     const workload::Workload& workload = jobs.workload_of(row.settings);
-    const ServingOption option{serving, predict_serving(jobs.costs(), workload, serving)};
+    const ServingOption option = predict_serving(jobs.costs(), workload, serving, row.goal.targets);
     jobs.check_model(workload, serving, {Phase::decode});
     if (const std::string& rejection = option.prediction.start.rejection; !rejection.empty())
       jobs.warn_once("a server would reject a row's requests, for " + rejection);

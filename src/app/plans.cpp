@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "gemmcast/error.hpp"
 #include "power_records.hpp"
 #include "serving/serving.hpp"
 #include "training/training.hpp"
@@ -19,9 +20,8 @@ std::vector<Cluster> clusters_to_search(app::Jobs& jobs, const PlanSettings& set
   return clusters;
 }
 
-template <typename Option>
-void keep_top(std::vector<Option>& options, const PlanSettings& settings) {
-  options.resize(std::min(options.size(), static_cast<std::size_t>(settings.top.value_or(10))));
+std::size_t top_of(const PlanSettings& settings) {
+  return static_cast<std::size_t>(settings.top.value_or(10));
 }
 
 }  // namespace
@@ -33,9 +33,8 @@ ServingResult Session::plan(const ServingRequest& request) {
   app::Jobs jobs(*this);
   ServingResult result{jobs.workload_of(settings)};
   const std::vector<Cluster> clusters = clusters_to_search(jobs, settings, listener);
-  result.choice =
-      search_serving(jobs.costs(), result.workload, request.serving, clusters, request.goal);
-  keep_top(result.choice.options, settings);
+  result.choice = search_serving(jobs.costs(), result.workload, jobs.load_of(request), clusters,
+                                 request.goal, top_of(settings));
   for (const ServingOption& option : result.choice.options)
     jobs.check_model(result.workload, option.serving, {Phase::decode});
   for (const std::string& refusal : result.choice.refusals) listener.warn("left out: " + refusal);
@@ -44,6 +43,13 @@ ServingResult Session::plan(const ServingRequest& request) {
     listener.warn(warning);
   if (request.part == ServingRequest::Part::limits && best.binds.empty())
     app::require_limits(result.choice.limits, best.serving.device());
+  if (request.draws || request.part == ServingRequest::Part::load)
+    result.choice.load_curve =
+        load_curve_of(jobs.costs(), result.workload, best, request.goal.targets);
+  if (request.draws || request.part == ServingRequest::Part::timeline)
+    result.choice.timeline = Server(jobs.costs(), result.workload, best.serving).timeline();
+  if (request.part == ServingRequest::Part::load && result.choice.load_curve.empty())
+    throw InputError("--show load needs continuous batching");
   if (!best.binds.empty())
     listener.warn(result.failure = "no plan meets the goal. The closest is bound by " + best.binds);
   return result;
@@ -58,7 +64,7 @@ TrainingResult Session::plan(const TrainingRequest& request) {
   result.choice =
       search_training(jobs.costs(), result.workload,
                       jobs.training_of(request, *clusters.front().device), clusters, request.goal);
-  keep_top(result.choice.options, settings);
+  result.choice.options.resize(std::min(result.choice.options.size(), top_of(settings)));
   for (const TrainingOption& option : result.choice.options)
     jobs.check_model(result.workload, option.training, {Phase::whole});
   const auto& [best, prediction] = result.choice.options.front();

@@ -26,6 +26,9 @@ std::vector<std::pair<std::string, double>> parts_of(const Record& plan, std::st
                                                      std::string_view unit);
 report::Chart parts_chart(std::string title, std::string axis,
                           const std::vector<std::pair<std::string, double>>& parts);
+// From the records of `--show load`, and of `--show timeline`.
+std::vector<report::Chart> load_charts(const Records& curve);
+std::vector<report::Chart> timeline_charts(const Records& timeline);
 /// The columns that a person is shown.
 Table shown_plans(Records plans, std::string name = "");
 

@@ -51,7 +51,7 @@ struct Tested {
 void add_tested(Session& session, StoredRuns& stored, std::vector<Tested>& all) {
   RunReader reader(session, stored);
   for (std::size_t index = 0; index < stored.runs.size(); ++index) {
-    const MeasuredRun run = reader.run_of(index, RunReader::Purpose::testing);
+    const MeasuredRun run = reader.run_of(index);
     for (const RunOutcome& one : outcomes_of(session.model().jobs, {&run}))
       all.push_back({run.location, std::string(one.column), run.standing.device->name, one.trial});
   }

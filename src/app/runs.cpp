@@ -7,6 +7,7 @@
 #include "gemmcast/error.hpp"
 #include "job_rows.hpp"
 #include "learn/training.hpp"
+#include "serving/server.hpp"
 #include "support.hpp"
 
 namespace gemmcast::app {
@@ -25,7 +26,9 @@ std::string command_of(const TableReader& table) {
   const auto has = [&](std::string_view name) { return table.column(name).has_value(); };
   if (has("network") && (!has("config") || !table.text(table.column("network")).empty()))
     return "network";
-  if (has("tpot_ms") || has("ttft_ms") || has("output_tokens_per_s")) return "plan serving";
+  if (has("tpot_ms") || has("ttft_ms") || has("output_tokens_per_s") || has("tpot_p50_ms") ||
+      has("cache_tokens"))
+    return "plan serving";
   if (has("tokens_per_s") || has("peak_memory_gib")) return "plan training";
   if (!has("config")) return "network";
   return has("global_batch") || has("micro_batch") ? "plan training" : "plan serving";
@@ -61,8 +64,8 @@ Cells figures_in(const TableReader& table, RunFigures figures) {
 }  // namespace
 
 std::vector<std::string> run_marks() {
-  return {"network", "samples_per_s", "tpot_ms",        "ttft_ms", "output_tokens_per_s",
-          "config",  "tokens_per_s",  "peak_memory_gib"};
+  return {"network", "samples_per_s", "tpot_ms",         "ttft_ms",     "output_tokens_per_s",
+          "config",  "tokens_per_s",  "peak_memory_gib", "cache_tokens"};
 }
 
 RunReader::RunReader(Session& session, StoredRuns& stored)
@@ -80,6 +83,8 @@ void RunReader::make_self_contained(Cells& run) {
             "its own");
     }
   }
+  if (run.contains("traffic") && std::ranges::count(kTrafficKinds, run["traffic"]) == 0)
+    throw InputError("a model keeps no log: give the run's rate, lengths and spreads");
   if (const auto device = run.find("device"); device != run.end()) {
     std::string& known = m_names["device " + device->second];
     device->second = known.empty() ? known = m_session.device(device->second)->name : known;
@@ -130,7 +135,7 @@ std::size_t RunReader::read(TableReader& table, const TableSource& source, const
       m_stored.runs.push_back(std::move(run));
       m_stored.locations.resize(index + 1);
       m_stored.locations.back() = location;
-      run_of(index, Purpose::fitting);
+      check(index);
     } catch (const InputError& error) {
       findings.note(fmt::format("left out ({})", error.what()), location);
       m_stored.runs.resize(index);
@@ -140,7 +145,7 @@ std::size_t RunReader::read(TableReader& table, const TableSource& source, const
   return count;
 }
 
-MeasuredRun RunReader::run_of(std::size_t index, Purpose purpose) {
+std::pair<Form&, MeasuredRun::Values> RunReader::filled_form(std::size_t index) {
   const Cells& cells = m_stored.runs.at(index);
   const auto found = m_forms.find(cells.contains("command") ? cells.at("command") : "");
   if (found == m_forms.end()) throw InputError("a stored run is of no command");
@@ -157,19 +162,34 @@ MeasuredRun RunReader::run_of(std::size_t index, Purpose purpose) {
       field->set({stored == m_stored.workloads.end() ? text : stored->second});
     }
   }
+  return {form, measured};
+}
+
+void RunReader::check(std::size_t index) {
+  // A server that starts can be simulated, which takes far longer.
+  if (const auto* request = std::get_if<ServingRequest>(&filled_form(index).first.request)) {
+    const Serving serving = m_jobs.one_job(*request);
+    const Server started(m_jobs.costs(), m_jobs.workload_of(request->settings), serving);
+  } else {
+    run_of(index);
+  }
+}
+
+MeasuredRun RunReader::run_of(std::size_t index) {
+  const auto [form, measured] = filled_form(index);
   MeasuredRun run;
   if (const auto* network = std::get_if<NetworkRequest>(&form.request)) {
     const NetworkJob job = m_jobs.one_job(*network);
     const workload::Workload& workload = m_jobs.workload_of(*network);
-    run = cells.contains("output_tokens_per_s") ? measured_generation(m_jobs.costs(), workload, job)
-                                                : measured_run(m_jobs.costs(), workload, job);
+    run = m_stored.runs[index].contains("output_tokens_per_s")
+              ? measured_generation(m_jobs.costs(), workload, job)
+              : measured_run(m_jobs.costs(), workload, job);
   } else if (const auto* plan = std::get_if<TrainingRequest>(&form.request)) {
     const Training training = m_jobs.one_job(*plan);
     run = measured_run(m_jobs.costs(), m_jobs.workload_of(plan->settings), training);
   } else {
     const auto& request = std::get<ServingRequest>(form.request);
-    Serving serving = m_jobs.one_job(request);
-    if (purpose == Purpose::fitting) serving.concurrency = measured_concurrency(serving, measured);
+    const Serving serving = m_jobs.one_job(request);
     run = measured_run(m_jobs.costs(), m_jobs.workload_of(request.settings), serving);
   }
   run.measured = measured;
@@ -180,25 +200,40 @@ MeasuredRun RunReader::run_of(std::size_t index, Purpose purpose) {
 
 std::size_t fit_runs(const std::shared_ptr<Model>& model, StoredRuns stored, const Session& session,
                      int threads, Findings& findings) {
-  // The loads that rates lead to must not depend on an earlier fit.
+  // A server's runs are simulated again under each fit, which then starts from nearer.
+  constexpr int kServerRounds = 3;
   model->jobs = {.stated = model->jobs.stated};
   Session quiet = session.with_model(model);
   quiet.options().listener = {};
   quiet.options().may_read_files = false;
-  RunReader reader(quiet, stored);
   std::set<Cells> seen;
   std::vector<Cells> kept;
+  // By their place among the stored ones.
+  std::vector<std::size_t> places;
   std::vector<MeasuredRun> usable;
+  RunReader reader(quiet, stored);
   for (std::size_t index = 0; index < stored.runs.size(); ++index) {
     if (!seen.insert(stored.runs[index]).second) continue;
     kept.push_back(stored.runs[index]);
     try {
-      MeasuredRun run = reader.run_of(index, RunReader::Purpose::fitting);
+      MeasuredRun run = reader.run_of(index);
       remember_device(*model, *run.standing.device);
-      if (screen(run, findings)) usable.push_back(std::move(run));
+      if (!screen(run, findings)) continue;
+      usable.push_back(std::move(run));
+      places.push_back(index);
     } catch (const InputError& error) {
       findings.note(fmt::format("left out ({})", error.what()),
                     fmt::format("the model's run {}", index + 1));
+    }
+  }
+  const auto is_simulated = [](const MeasuredRun& run) {
+    return run.figures.data() == serving_figures().data();
+  };
+  for (int round = 1; round < kServerRounds && std::ranges::any_of(usable, is_simulated); ++round) {
+    fit_overheads(model->jobs, all_of(usable), threads);
+    RunReader nearer(quiet, stored);
+    for (std::size_t at = 0; at < usable.size(); ++at) {
+      if (is_simulated(usable[at])) usable[at].predict = nearer.run_of(places[at]).predict;
     }
   }
   calibrate_jobs(model->jobs, all_of(usable), threads);

@@ -31,13 +31,15 @@ class RunReader {
   std::size_t read(TableReader& table, const TableSource& source, const Cells& flags,
                    Findings& findings);
 
-  /// For a fit, its load is as measured. Otherwise, as for any answer, no measured figure is read.
-  /// Throws InputError.
-  enum class Purpose : std::uint8_t { fitting, testing };
-  MeasuredRun run_of(std::size_t index, Purpose purpose);
+  /// Its prediction reads no measured figure. Throws InputError.
+  MeasuredRun run_of(std::size_t index);
 
  private:
   void make_self_contained(Cells& run);
+  /// With the run's settings, beside its figures.
+  std::pair<Form&, MeasuredRun::Values> filled_form(std::size_t index);
+  /// Throws as `run_of` would.
+  void check(std::size_t index);
 
   Session& m_session;
   StoredRuns& m_stored;

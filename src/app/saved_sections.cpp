@@ -31,6 +31,15 @@ bool is_of_a_sweep(const Record& row) {
          row.number("energy_change_pct") && row.number("energy_change_hi_pct");
 }
 
+/// One layout at rates that rise.
+bool is_load_curve(const Records& plans) {
+  const auto breaks = [](const Record& one, const Record& next) {
+    return !(one.number("rate") && one.number("rate") < next.number("rate")) ||
+           one.text("device") != next.text("device") || split_text(one) != split_text(next);
+  };
+  return plans.size() > 1 && std::ranges::adjacent_find(plans, breaks) == plans.end();
+}
+
 }  // namespace
 
 report::Section saved_plans_section(importers::ForeignFile& file) {
@@ -39,11 +48,15 @@ report::Section saved_plans_section(importers::ForeignFile& file) {
   if (plans.empty()) throw InputError(file.name() + " has no plans");
   report::Section section = plan_section(plans, plans);
   if (std::ranges::all_of(plans, is_of_a_sweep)) add_limits(section, plans);
+  if (is_load_curve(plans)) section.charts = load_charts(plans);
   return section;
 }
 
 report::Section saved_table_section(importers::ForeignFile& file) {
-  return {file.name(), "", {}, {table_of("Rows", first_records(file))}};
+  const Records rows = first_records(file);
+  if (!rows.empty() && rows.front().number("pred_waiting_requests"))
+    return {file.name(), "", timeline_charts(rows)};
+  return {file.name(), "", {}, {table_of("Rows", rows)}};
 }
 
 report::Section predictions_section(importers::ForeignFile& file, const Session& session,

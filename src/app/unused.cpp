@@ -37,7 +37,7 @@ bool has_any(const workload::Workload& workload) {
 void tell_unused_in_plans(const Listener& listener, const PlanSettings& settings) {
   if (settings.cluster.purchase_usd.empty()) listener.unused({"years"}, "without --purchase");
   if (settings.input)
-    listener.unused({"ttft", "tpot", "days", "max-slowdown", "objective", "top", "show"},
+    listener.unused({"days", "max-slowdown", "objective", "top", "show"},
                     "on a table, where nothing is searched");
 }
 
@@ -138,8 +138,19 @@ void tell_unused(const Session& session, const CompareRequest& request,
 
 void tell_unused(const Listener& listener, const ServingRequest& request) {
   tell_unused_in_plans(listener, request.settings);
-  if (!request.serving.draft_tokens && !request.settings.input)
-    listener.unused({"acceptance-rate"}, "without --draft-tokens");
+  const Serving& serving = request.serving;
+  if (request.traffic)
+    listener.unused({"input-tokens", "output-tokens", "input-spread", "output-spread",
+                     "generated-tokens", "arrivals", "requests"},
+                    "with --traffic");
+  if (serving.generated_tokens) listener.unused({"output-spread"}, "with --generated-tokens");
+  if (request.settings.input) return;
+  if (!serving.draft_tokens) listener.unused({"acceptance-rate"}, "without --draft-tokens");
+  if (!serving.is_disaggregated)
+    listener.unused({"prefill-gpus", "prefill-tensor", "prefill-attention-data"},
+                    "without --disaggregated");
+  if (!serving.rate_per_s && !request.traffic)
+    listener.unused({"arrivals", "replicas"}, "without --rate");
 }
 
 void tell_unused(const Listener& listener, const TrainingRequest& request) {

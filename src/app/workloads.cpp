@@ -10,6 +10,7 @@
 #include "gemmcast/error.hpp"
 #include "jobs.hpp"
 #include "support.hpp"
+#include "workload/gguf.hpp"
 
 namespace gemmcast::app {
 namespace {
@@ -68,6 +69,8 @@ workload::Workload load_workload(const std::string& name, std::optional<std::int
   if (!workload && may_read_files && std::filesystem::is_directory(name, ignored))
     return load_workload(std::filesystem::path(name) / "config.json", image_size, session);
   const bool exists = may_read_files && std::filesystem::exists(name, ignored);
+  if (!workload && exists && !image_size && workload::is_gguf_file(name))
+    return workload::read_gguf(name);
   if (!workload && !exists)
     workload = built_in_of_hub_name(name, image_size, session.options().listener);
   if (!workload && may_read_files && (names_a_file(name) || name.ends_with(".json"))) {

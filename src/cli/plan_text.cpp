@@ -64,6 +64,53 @@ std::string limit_line(auto request, const auto& result) {
   return line("energy", app::limit_advice_text(app::records_of(request, result)));
 }
 
+std::string load_text(const Records& curve) {
+  return brief_table(curve, {{"rate", "requests/s"},
+                             {"pred_batch", "batch"},
+                             {"pred_ttft_p50_ms", "TTFT p50"},
+                             {"pred_ttft_ms", "mean"},
+                             {"pred_ttft_p99_ms", "p99 ms"},
+                             {"pred_tpot_p50_ms", "TPOT p50"},
+                             {"pred_tpot_ms", "mean "},
+                             {"pred_tpot_p99_ms", "p99 ms "},
+                             {"pred_met_share", "within targets"},
+                             {"pred_gpu_power_w", "W"}});
+}
+
+std::string latency_lines(const ServingOption& option) {
+  const ServingPrediction& p = option.prediction;
+  const auto replicas = static_cast<double>(option.serving.replicas);
+  const auto times = [](const Latency& latency) {
+    return fmt::format("{} ms; median {}, 99th percentile {}", short_number(latency.mean_ms),
+                       short_number(latency.p50_ms), short_number(latency.p99_ms));
+  };
+  std::string text =
+      line("TTFT", times(p.ttft)) +
+      line("TPOT", fmt::format("{}; the mean's 90% interval {}", times(p.tpot),
+                               range_text(p.tpot_interval_ms.low, p.tpot_interval_ms.high)));
+  if (p.met_share)
+    text +=
+        line("targets", fmt::format("{:.1f}% of the requests are within them", 100 * *p.met_share));
+  text += line("throughput",
+               fmt::format("{} tokens/s on {:g} GPUs in all; {}",
+                           short_number(replicas * p.output_tokens_per_s), option.total_gpus(),
+                           p.prefill_pool ? fmt::format("the prefill pool is {:.0f}% busy",
+                                                        100 * p.prefill_pool->busy_share)
+                                          : fmt::format("prefill takes {:.0f}% of the time",
+                                                        100 * p.prefill_share)));
+  if (p.max_rate_per_s)
+    text += line("most rate",
+                 fmt::format("{} requests a second{}", short_number(replicas * *p.max_rate_per_s),
+                             p.met_share ? ", within the targets" : ""));
+  if (p.is_overloaded)
+    text +=
+        line("overloaded", "the queue grows for as long as requests come, and the waits with it");
+  if (p.prefix_hit_share > 0)
+    text += line("prefixes", fmt::format("{:.0f}% of the prompts' tokens are cached",
+                                         100 * p.prefix_hit_share));
+  return text;
+}
+
 std::string launch_lines(const Launch& launch) {
   std::string text;
   for (const auto& [label, command] : {std::pair{"start", launch.command},
@@ -82,26 +129,22 @@ std::string text_of(const ServingRequest& request, const ServingResult& result) 
   const Records plans = app::records_of(request, result);
   if (request.part == ServingRequest::Part::front) return plans_text(plans);
   if (request.part == ServingRequest::Part::limits) return limits_text(plans);
+  if (request.part == ServingRequest::Part::load) return load_text(plans);
+  if (request.part == ServingRequest::Part::timeline) return app::render(Format::table, plans);
   const Record& first = plans.front();
-  const auto& [serving, prediction, replicas, binds] = result.choice.options.front();
-  std::string text = fmt::format(
-      "{} in {}, {:g} tokens in and {:g} out, {}\n\n{}{}\nThe first plan{}\n",
-      printable(result.workload.name), first.text("weights"), serving.input_tokens,
-      serving.output_tokens, serving.engine ? to_string(*serving.engine) : "a typical engine",
-      plans_text(plans), price_note(request.settings, request.goal.objective),
-      binds.empty() ? "" : " is bound by " + binds);
-  text += line("TPOT", fmt::format("{} ms, 90% interval {}", figure(first, "pred_tpot_ms"),
-                                   range_text(prediction.tpot_interval_ms.low,
-                                              prediction.tpot_interval_ms.high)));
-  if (prediction.ttft_p99_ms)
-    text += line("99th centile",
-                 fmt::format("TTFT {} ms, TPOT {} ms", figure(first, "pred_ttft_p99_ms"),
-                             figure(first, "pred_tpot_p99_ms")));
-  text +=
-      line("throughput",
-           fmt::format("{} tokens/s on {:g} GPUs in all; prefill takes {:.0f}% of the time",
-                       short_number(static_cast<double>(replicas) * prediction.output_tokens_per_s),
-                       result.choice.options.front().total_gpus(), 100 * prediction.prefill_share));
+  const auto& [serving, prediction, binds] = result.choice.options.front();
+  std::string text =
+      fmt::format("{} in {}, {:.0f} tokens in and {:.0f} out{}, {}\n\n{}{}\nThe first plan{}\n",
+                  printable(result.workload.name), first.text("weights"), serving.input_tokens,
+                  serving.output_tokens,
+                  serving.traffic ? fmt::format(" over {} requests of {}", serving.requests.value(),
+                                                printable(first.text("traffic")))
+                                  : "",
+                  first.text("engine").empty() ? "a typical engine" : first.text("engine"),
+                  plans_text(plans), price_note(request.settings, request.goal.objective),
+                  binds.empty() ? "" : " is bound by " + binds);
+  text += latency_lines(result.choice.options.front());
+  if (!first.text("load_note").empty()) text += line("note", first.text("load_note"));
   text += first_plan_lines(first);
   text += line("cache", fmt::format("{:.0f} tokens; requests of up to {}",
                                     prediction.start.cache_tokens, prediction.start.max_length));

@@ -21,7 +21,7 @@ constexpr std::array<std::string_view, 4> kTimerNames{"profiler", "events", "loo
 constexpr std::array<std::string_view, 8> kWeightNames{"bf16", "fp16",  "fp8",  "fp8-block",
                                                        "fp4",  "mxfp4", "int8", "int4"};
 constexpr std::array<std::string_view, 2> kAccumulatorNames{"fp32", "fp16"};
-constexpr std::array<std::string_view, 3> kEngineNames{"vllm", "sglang", "trtllm"};
+constexpr std::array<std::string_view, 4> kEngineNames{"vllm", "sglang", "trtllm", "llama.cpp"};
 
 constexpr auto kDtypeSpellings = std::to_array<std::pair<std::string_view, Dtype>>({
     {"float64", Dtype::fp64},    {"f64", Dtype::fp64},        {"double", Dtype::fp64},
@@ -155,7 +155,10 @@ Accumulator parse_accumulator(std::string_view text) {
 }
 
 ServingEngine parse_serving_engine(std::string_view text) {
-  if (to_lower(trim(text)) == "tensorrt-llm") return ServingEngine::trtllm;
+  const std::string name = to_lower(trim(text));
+  if (name == "tensorrt-llm") return ServingEngine::trtllm;
+  if (name == "llama-cpp" || name == "llama_cpp" || name == "llamacpp")
+    return ServingEngine::llama_cpp;
   return parse_name<ServingEngine>(text, kEngineNames, "engine");
 }
 

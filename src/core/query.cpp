@@ -107,6 +107,8 @@ void validate(const Query& query) {
   validate(query.gemm);
   check_dtype(*query.device, query.gemm.dtype);
   check_kernel(query.kernel);
+  if (query.engine == ServingEngine::llama_cpp)
+    throw InputError("llama.cpp's single kernels are not modelled: use it in plan serving");
   if (query.device->is_cpu() && (query.power_limit_w || query.sm_clock_mhz))
     throw InputError(fmt::format("{} is a CPU, whose power limit and clock are not modelled",
                                  query.device->name));

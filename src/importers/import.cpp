@@ -36,6 +36,8 @@ const std::vector<FileFormat>& formats() {
                                            aiperf_format(),
                                            guidellm_format(),
                                            server_bench_format(),
+                                           llama_bench_format(),
+                                           vllm_log_format(),
                                            pytorch_trace_format(),
                                            nsight_export_format(),
                                            nsight_summary_format()};

@@ -64,6 +64,8 @@ void read_aiperf(Reading& reading) {
                {"failed", text_at(json, {"error_request_count.avg"})},
                {"duration", text_at(json, {"benchmark_duration.avg"})},
                {"output_throughput", text_at(json, {"output_token_throughput.avg"})},
+               {"std_input_tokens", text_at(json, {"input_sequence_length.std"})},
+               {"std_output_tokens", text_at(json, {"output_sequence_length.std"})},
                {"mean_ttft_ms", time_ms("time_to_first_token", "avg")},
                {"median_ttft_ms", time_ms("time_to_first_token", "p50")},
                {"p99_ttft_ms", time_ms("time_to_first_token", "p99")},
@@ -72,6 +74,7 @@ void read_aiperf(Reading& reading) {
   if (const JsonValue* load = aiperf_load(json)) {
     result["max_concurrency"] = text_at(*load, {"concurrency"});
     result["request_rate"] = text_at(*load, {"rate", "request_rate"});
+    if (text_at(*load, {"type", "request_rate_mode"}) == "constant") result["arrivals"] = "even";
   }
   set_lengths(result, text_at(json, {"input_sequence_length.avg"}),
               text_at(json, {"output_sequence_length.avg"}));
@@ -96,6 +99,9 @@ void read_guidellm_run(Reading& reading, const JsonValue& run) {
       {"failed", requests("errored")},
       {"duration", text_at(run, {"duration"})},
       {"request_rate", strategy("rate")},
+      {"arrivals", kind == "constant" ? "even" : ""},
+      {"std_input_tokens", metric("prompt_token_count", "std_dev")},
+      {"std_output_tokens", metric("output_token_count", "std_dev")},
       {"max_concurrency", kind == "synchronous"
                               ? "1"
                               : strategy(kind == "concurrent" ? "streams" : "max_concurrency")},

@@ -106,6 +106,8 @@ FileFormat phoronix_format();
 FileFormat aiperf_format();
 FileFormat guidellm_format();
 FileFormat server_bench_format();
+FileFormat llama_bench_format();
+FileFormat vllm_log_format();
 FileFormat pytorch_trace_format();
 FileFormat nsight_export_format();
 FileFormat nsight_summary_format();

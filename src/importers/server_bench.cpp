@@ -41,23 +41,6 @@ void set_speculation(Reading& reading, Cells& result) {
     reading.set("acceptance_rate", acceptance_rate_of(*tokens_per_step, draft_tokens));
 }
 
-void set_weights(Reading& reading, const std::string& method) {
-  for (const auto& [word, format] : {std::pair{"mxfp4", "mxfp4"},
-                                     {"fp4", "fp4"},
-                                     {"w4", "int4"},
-                                     {"fp8", "fp8"},
-                                     {"int8", "int8"},
-                                     {"awq", "int4"},
-                                     {"gptq", "int4"}}) {
-    if (!has(method, word)) continue;
-    reading.set_text("weights", format);
-    return;
-  }
-  if (!method.empty())
-    reading.note("a run's quantization, " + quote(method) +
-                 ", names no one format: pass --weights");
-}
-
 /// SGLang's dp_size is replicas behind a router, unless attention alone is data-parallel, when its
 /// tp_size counts all the groups' GPUs. Returns the replicas.
 double set_layout(Reading& reading, Cells& result) {
@@ -79,11 +62,28 @@ double set_layout(Reading& reading, Cells& result) {
   return static_cast<double>(replicas);
 }
 
+/// Of a list of lengths, in which a failed request has 0.
+double deviation_of(const JsonValue& lengths) {
+  double count = 0, sum = 0, squares = 0;
+  for (const JsonValue& item : lengths.items) {
+    const double tokens = parse_number(item.text).value_or(0);
+    count += tokens > 0 ? 1 : 0;
+    sum += tokens;
+    squares += tokens * tokens;
+  }
+  return count > 0 ? std::sqrt(std::max(0.0, squares / count - sum * sum / (count * count))) : 0;
+}
+
 void read_server_json(Reading& reading, const JsonValue& json) {
   Cells result;
   for (const JsonValue* object : {json.find("server_info"), &json}) {
     for (const JsonValue& item : object == nullptr ? std::span<const JsonValue>() : object->items)
       result[item.key] = item.text;
+  }
+  for (const auto& [list, key] :
+       {std::pair{"input_lens", "std_input_tokens"}, {"output_lens", "std_output_tokens"}}) {
+    if (const JsonValue* lengths = json.find(list))
+      result[key] = fmt::format("{}", deviation_of(*lengths));
   }
   emit_server_result(reading, std::move(result), "vllm");
 }
@@ -132,6 +132,23 @@ void read_server_bench(Reading& reading) {
 
 }  // namespace
 
+void set_weights(Reading& reading, const std::string& method) {
+  for (const auto& [word, format] : {std::pair{"mxfp4", "mxfp4"},
+                                     {"fp4", "fp4"},
+                                     {"w4", "int4"},
+                                     {"fp8", "fp8"},
+                                     {"int8", "int8"},
+                                     {"awq", "int4"},
+                                     {"gptq", "int4"}}) {
+    if (!has(method, word)) continue;
+    reading.set_text("weights", format);
+    return;
+  }
+  if (!method.empty())
+    reading.note("a run's quantization, " + quote(method) +
+                 ", names no one format: pass --weights");
+}
+
 void emit_server_result(Reading& reading, Cells result, std::string_view usual_engine) {
   const auto number = [&](const char* key) {
     const std::optional<double> value = parse_number(result[key]);
@@ -151,11 +168,15 @@ void emit_server_result(Reading& reading, Cells result, std::string_view usual_e
       .set("output_tokens", *output / *requests);
   if (reading.options.device) reading.set_text("device", reading.options.device->name);
   if (has(result["kv_cache_dtype"], "fp8")) reading.set_text("kv_dtype", "fp8");
-  reading.set_text("engine_version", result["version"])
-      .set("requests", count_cell(whole_number(result["completed"])));
+  reading.set_text("engine_version", result["version"]).set_text("arrivals", result["arrivals"]);
+  for (const auto& [column, key, total] : {std::tuple{"input_spread", "std_input_tokens", *input},
+                                           {"output_spread", "std_output_tokens", *output}}) {
+    if (const auto deviation = number(key)) reading.set(column, *deviation * *requests / total);
+  }
   set_weights(reading, to_lower(result["quantization"]));
   set_speculation(reading, result);
   const double replicas = set_layout(reading, result);
+  reading.set("requests", std::int64_t{std::llround(std::clamp(*requests / replicas, 1.0, 1e15))});
   for (const char* key : {"output_throughput", "request_rate", "max_concurrency"}) {
     if (const auto whole_load = number(key))
       result[key] = fmt::format("{}", *whole_load / replicas);
@@ -181,17 +202,13 @@ void emit_server_result(Reading& reading, Cells result, std::string_view usual_e
   const double request_s = 1e-3 * (number("mean_ttft_ms").value_or(0) +
                                    number("mean_tpot_ms").value_or(0) * (*output / *requests - 1));
   const double under_way = served_per_s * request_s;
-  // A rate that the server kept up with is the load. Otherwise that is the requests under way.
-  if (number("request_rate") && served_per_s > 0.8 * *number("request_rate") &&
-      under_way < 0.8 * number("max_concurrency").value_or(HUGE_VAL)) {
+  // A limit on the requests under way is the load only where it binds.
+  if (number("request_rate") && under_way < 0.8 * number("max_concurrency").value_or(HUGE_VAL)) {
     reading.set("rate", *number("request_rate"));
   } else if (number("max_concurrency")) {
     reading.set("concurrency", std::min(*number("max_concurrency"), *requests / replicas));
   } else {
-    reading.note(
-        "a run states no concurrency and no rate that it kept up with, so its mean concurrency is "
-        "taken");
-    reading.set("concurrency", std::max(1.0, std::round(under_way)));
+    reading.set_text("batching", "offline");
   }
   reading.emit();
 }

@@ -44,21 +44,25 @@ std::int64_t order_that_fills(const Job& job) {
 
 void add_generation(Costs& costs, const workload::Workload& workload, const NetworkJob& job,
                     NetworkPrediction& prediction) {
-  const Schedule schedule = generation_of(costs, workload, job);
-  const Standing standing = schedule.standing();
-  const Calibration& calibration = costs.calibration(standing);
-  const ServingPrediction one = schedule.predict(calibration.overheads());
+  Server server = generation_of(costs, workload, job);
+  const ServingPrediction one = server.predict();
   const double copies = real(job.layout.replicas() * job.jobs);
-  prediction.generation = {one.ttft_ms,
-                           one.tpot_ms,
-                           calibration.interval_ms(standing, one.tpot_ms, job.jobs > 1 ? 1 : 0),
-                           1e3 * copies * real(job.batch) / one.tpot_ms,
+  prediction.generation = {one.ttft.mean_ms,
+                           one.tpot.mean_ms,
+                           one.tpot_interval_ms,
+                           1e3 * copies * real(job.batch) / one.tpot.mean_ms,
                            copies * one.output_tokens_per_s,
                            one.joules_per_token,
                            one.gpu_power};
+  // The most prompts that one pass holds, or a part of one.
+  const double tokens = std::min(real(job.sequence.value()), server.pool().passes().chunk_tokens);
+  const double prompts = std::min(std::ceil(real(job.batch) / real(job.layout.pipeline)),
+                                  std::floor(server.pool().passes().chunk_tokens / tokens));
+  const Program pass =
+      lower(workload, job, {Phase::prefill, {{prompts, tokens, real(*job.sequence)}}});
   prediction.memory_bytes =
       real(job.jobs) *
-      (memory_under(calibration.overheads(), schedule.prompt_step(), job).total_bytes() +
+      (memory_under(server.pool().overheads(), pass, job).total_bytes() +
        real(job.batch) * cache_bytes(workload, job, real(job.sequence.value() + job.new_tokens)));
   prediction.fits = prediction.memory_bytes <= job.device().usable_bytes();
 }
@@ -137,18 +141,13 @@ NetworkPrediction NetworkStep::predict(const Overheads& overheads) const {
   return prediction;
 }
 
-Schedule generation_of(Costs& costs, const workload::Workload& workload, const NetworkJob& job) {
+Server generation_of(Costs& costs, const workload::Workload& workload, const NetworkJob& job) {
   Serving serving{Job(job)};
   serving.batching = Batching::fixed;
   serving.input_tokens = real(job.sequence.value());
   serving.output_tokens = real(job.new_tokens);
   serving.concurrency = real(job.batch);
-  Admission admission{real(job.batch), real(job.batch)};
-  if (job.stack == Stack::compiled) {
-    admission.chunk_tokens =
-        real(engines::start_of(workload, serving, {workload, serving}).chunk_tokens);
-  }
-  return {costs, workload, serving, admission};
+  return {costs, workload, serving, StartedPool::Room::unlimited};
 }
 
 NetworkRun predict_network(Costs& costs, const workload::Workload& workload, const NetworkJob& job,

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gemmcast/network.hpp"
-#include "serving/schedule.hpp"
+#include "serving/server.hpp"
 
 namespace gemmcast {
 
@@ -40,7 +40,7 @@ std::vector<Limited<NetworkRun>> network_limits(Costs& costs, const workload::Wo
                                                 std::optional<double> most_slowdown_pct);
 
 /// A server under static batching, with room for the whole batch. The job has its defaults.
-Schedule generation_of(Costs& costs, const workload::Workload& workload, const NetworkJob& job);
+Server generation_of(Costs& costs, const workload::Workload& workload, const NetworkJob& job);
 
 /// An LU factorisation.
 Program lower_linpack(std::int64_t order, const Job& job);

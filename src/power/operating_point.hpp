@@ -41,6 +41,7 @@ struct Board {
 struct Slowdown {
   double core = 1, stream = 1;
 
+  bool operator==(const Slowdown&) const = default;
   [[nodiscard]] double of(double core_ms, double stream_ms) const {
     return core * core_ms + stream * stream_ms;
   }

@@ -183,6 +183,7 @@ const Prediction& Costs::Kernels::cost(Task& task) {
       estimate.core_ms / std::max(1e-12, std::hypot(estimate.core_ms, estimate.dram_ms));
   task.core_share =
       core_over_both * core_over_both * std::max(0.0, 1 - estimate.launch_ms / task.model_ms);
+  task.model_ms *= std::lerp(task.weights_gain, 1, core_over_both * core_over_both);
   task.fill = std::min(1.0, estimate.schedule.blocks / m_job.device().sm_count);
   return asked.answer.prediction;
 }
@@ -201,7 +202,8 @@ void Costs::Kernels::apply(Program& program) {
       continue;
     }
     const Prediction& prediction = cost(task);
-    if (task.kind == Task::Kind::gemm) weights_bytes += task.count * task.gemm.b_bytes();
+    if (task.kind == Task::Kind::gemm)
+      weights_bytes += task.count * task.weights_gain * task.gemm.b_bytes();
     // A checkpoint may run narrower arithmetic than the job's dtype.
     program.peak_tflops =
         std::max(program.peak_tflops, m_job.device().peak_tflops(task.gemm.dtype).value());
@@ -267,7 +269,8 @@ void Costs::apply(Program& program, const Job& job) {
     m_remembered = 0;
   }
   const bool is_served = program.software.kind == Software::Kind::serving;
-  const std::optional<ServingEngine> engine = is_served ? job.engine : std::nullopt;
+  const std::optional<ServingEngine> engine =
+      is_served && job.engine != ServingEngine::llama_cpp ? job.engine : std::nullopt;
   std::unique_ptr<Kernels>& kernels = m_kernels[{job.cluster.device.get(), job.dtype, engine}];
   if (!kernels) kernels = std::make_unique<Kernels>(*this, job, engine);
   program.board = {job.cluster.device.get(), job.cluster.power_limit_w, job.cluster.clock_mhz};

@@ -76,6 +76,10 @@ class Lowering {
     task.operation = m_program.operation_count;
     task.count *= real(m_current->count);
     task.is_of_head = m_current->part == Part::head;
+    if (m_current->stored_bits && task.is_modelled()) {
+      task.weights_gain = stored_bytes(*m_current, m_job) / task.gemm.weight_bytes();
+      task.bytes *= task.weights_gain;
+    }
     const bool is_repeated = m_job.recompute == Recompute::full ||
                              (m_job.recompute == Recompute::selective && !task.is_modelled());
     m_program.tasks.push_back(task);
@@ -399,6 +403,12 @@ class Lowering {
 double Step::samples() const {
   double total = 0;
   for (const Sequences& alike : sequences) total += alike.count;
+  return total;
+}
+
+double Program::kernels() const {
+  double total = 0;
+  for (const Task& task : tasks) total += task.count * task.kernels;
   return total;
 }
 

@@ -27,12 +27,11 @@ const auto& overhead_infos() {
     {{"kernel_us", &O::kernel_us, kernel, 0.3}, kNetworks},
     {{"board_cost", &O::board_cost, habit, 0.1}, kNetworks | kPlans},
     {{"port_cost", &O::port_cost, kernel, 0.3}, kServing},
-    {{"prefill_cost", &O::prefill_cost, kernel, 0.15}, kServing},
+    {{"math_cost", &O::math_cost, kernel, 0.15}, kServing},
     {{"gemm_cost", &O::gemm_cost, kernel, 0.08}, kNetworks | kPlans},
     {{"dequantize_cost", &O::dequantize_cost, kernel, 0.2}, kNetworks},
     {{"attention_cost", &O::attention_cost, kernel, 0.2}, kCpu | kPlans},
     {{"experts_cost", &O::experts_cost, kernel, 0.2}, kPlans},
-    {{"prefill_experts_cost", &O::prefill_experts_cost, kernel, 0.2}, kServing},
     {{"convolution_cost", &O::convolution_cost, kernel, 0.15}, kNetworks},
     {{"pointwise_cost", &O::pointwise_cost, kernel, 0.15}, kNetworks},
     {{"winograd_cost", &O::winograd_cost, kernel, 0.2}, kNetworks},
@@ -53,14 +52,10 @@ const auto& overhead_infos() {
     {{"straggler_share", &O::straggler_share, kernel, 0.6}, kNetworks | kTraining},
     {{"request_ms", &O::request_ms, timing_method, 0.7}, kServing},
     {{"token_us", &O::token_us, timing_method, 0.7}, kServing},
-    {{"mixing_share", &O::mixing_share, kernel, 1, true}, kServing},
-    {{"queue_share", &O::queue_share, kernel, 0.8}, kServing},
-    {{"queue_exponent", &O::queue_exponent, scaling_law, 0.25}, kServing},
-    {{"lockstep_exponent", &O::lockstep_exponent, scaling_law, 0.6}, kServing},
     {{"gradient_bytes", &O::gradient_bytes, memory, 0.8}, kTraining},
     {{"optimizer_bytes", &O::optimizer_bytes, memory, 0.3}, kTraining},
     {{"logit_bytes", &O::logit_bytes, memory, 0.2}, kTraining},
-    {{"activation_cost", &O::activation_cost, memory, 0.4}, kTraining},
+    {{"activation_cost", &O::activation_cost, memory, 0.4}, kPlans},
     {{"selective_cost", &O::selective_cost, memory, 0.6}, kTraining},
     {{"gathered_share", &O::gathered_share, memory, 1.5}, kTraining},
     {{"reserve_gib", &O::reserve_gib, memory, 0.8}, kTraining}});
@@ -185,6 +180,16 @@ Overheads overheads_of(const JobModel& model, const Software& software, const De
   const std::array scopes = scopes_of(software, device);
   Overheads start = model.starts_from_built_in ? overheads_of(built_in_jobs(), software, device)
                                                : starting_overheads(software.kind);
+  if (const char* ov = getenv("GC_OV"); ov && software.kind == Software::Kind::serving) {
+    Overheads o = starting_overheads(software.kind);
+    o.power = start.power;
+    std::string t = std::string(",") + ov;
+    for (const auto& info : overhead_infos())
+      for (std::string pre : {std::string(), software.name + "."})
+        if (auto at = t.find("," + pre + std::string(info.name) + "="); at != t.npos)
+          o.*info.member = atof(t.c_str() + t.find('=', at) + 1);
+    return o;
+  }  // TEMP
   take_stated(model, scopes, overhead_infos(), start);
   take_stated(model, scopes, power_infos(), start.power);
   learn::ConstantOffsets shift{};
@@ -192,6 +197,13 @@ Overheads overheads_of(const JobModel& model, const Software& software, const De
   for_each_value(model.offsets, scopes, overhead_list(software.kind), add);
   for_each_value(model.offsets, power_scopes_of(device), overhead_list(software.kind), add);
   return shifted(start, shift);
+}
+
+JobModel::Values::mapped_type named_values(const Overheads& overheads) {
+  JobModel::Values::mapped_type values;
+  for (const OverheadInfo& info : overhead_infos())
+    values.emplace(info.name, overheads.*info.member);
+  return values;
 }
 
 Overheads shifted(const Overheads& overheads, const learn::ConstantOffsets& shift) {

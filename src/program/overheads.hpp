@@ -29,11 +29,9 @@ struct Overheads {
   /// The least that a kernel takes on the device.
   double kernel_us = 3;
 
-  /// Of every kernel: on a lab's own boards, on other makers' boards, and in a step with a prompt.
-  double board_cost = 1, port_cost = 1, prefill_cost = 1;
-  double gemm_cost = 1, dequantize_cost = 1.2, attention_cost = 1;
-  /// Of expert layers, and further in a step with a prompt.
-  double experts_cost = 1, prefill_experts_cost = 1;
+  /// Of every kernel: on a lab's own boards, on other makers' boards, and where the cores bound it.
+  double board_cost = 1, port_cost = 1, math_cost = 1;
+  double gemm_cost = 1, dequantize_cost = 1.2, attention_cost = 1, experts_cost = 1;
   /// Of an implicit GEMM, of a 1x1, further of a 3x3 without tensor cores, and of their gradients.
   double convolution_cost = 1.1, pointwise_cost = 1.1, winograd_cost = 0.65,
          backward_convolution_cost = 1.15;
@@ -57,16 +55,11 @@ struct Overheads {
 
   /// A server's front end, before a request's first token: for itself, and for each prompt token.
   double request_ms = 10, token_us = 3;
-  /// Of the steps with a prompt, those in which the other sequences decode.
-  double mixing_share = 0.8;
-  /// In a closed loop, the prompts queued ahead of one are this share of a power of the batch size.
-  double queue_share = 0.3, queue_exponent = 0.7;
-  /// The power of their number by which groups in step wait for one another's prompts.
-  double lockstep_exponent = 0.3;
 
   /// For each parameter, and for each logit at the loss's peak.
   double gradient_bytes = 4, optimizer_bytes = 12, logit_bytes = 8;
-  /// Over what fused kernels keep, and further under selective recomputation, which each defines.
+  /// Over what fused kernels keep, or what a server holds beside its weights and cache; and further
+  /// under selective recomputation, which each defines.
   double activation_cost = 1, selective_cost = 1;
   /// Of the activations, those that tensor parallelism leaves whole on each GPU.
   double gathered_share = 0;
@@ -93,6 +86,8 @@ std::array<std::string, 2> power_scopes_of(const Device& device);
 std::vector<std::string_view> known_software(Software::Kind kind);
 
 Overheads overheads_of(const JobModel& model, const Software& software, const Device& device);
+/// All but the power's.
+JobModel::Values::mapped_type named_values(const Overheads& overheads);
 Overheads shifted(const Overheads& overheads, const learn::ConstantOffsets& shift);
 
 }  // namespace gemmcast

@@ -6,6 +6,7 @@
 #include <bit>
 #include <utility>
 
+#include "data/device_facts.hpp"
 #include "gemmcast/error.hpp"
 
 namespace gemmcast {
@@ -64,13 +65,20 @@ bool runs_on_engine_or_framework(const workload::Workload& workload, const Job& 
          (job.trains() || phase != Phase::whole);
 }
 
+std::optional<ServingEngine> engine_of(const workload::Workload& workload, const Job& job) {
+  const bool needs_llama_cpp =
+      !workload.checkpoint.gguf_type.empty() || maker_of(job.device()) == Maker::apple;
+  return !job.engine && needs_llama_cpp ? ServingEngine::llama_cpp : job.engine;
+}
+
 Software software_of(const workload::Workload& workload, const Job& job, Phase phase) {
   using enum Software::Kind;
   if (job.device().is_cpu()) return {cpu};
   if (!runs_on_engine_or_framework(workload, job, phase))
     return {job.stack == Stack::eager ? eager : compiled};
   if (job.trains()) return {training, job.framework};
-  return {serving, job.engine ? std::string(to_string(*job.engine)) : ""};
+  const std::optional<ServingEngine> engine = engine_of(workload, job);
+  return {serving, engine ? std::string(to_string(*engine)) : ""};
 }
 
 bool has_experts(const workload::Workload& workload) {
@@ -157,6 +165,7 @@ double learnt_parameters(const workload::Operation& operation, const Job& job) {
 }
 
 double stored_bytes(const workload::Operation& operation, const Job& job) {
+  if (operation.stored_bits && !job.trains()) return *operation.stored_bits / 8;
   if (const auto format = format_of(operation, job)) return Gemm{.weights = format}.weight_bytes();
   return element_bytes(job.trains() || !is_in_a_layer(operation) ? activation_dtype(job)
                                                                  : job.dtype);

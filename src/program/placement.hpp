@@ -8,6 +8,8 @@ namespace gemmcast {
 
 /// Engines generate and frameworks train, where a model with a sequence is compiled.
 bool runs_on_engine_or_framework(const workload::Workload& workload, const Job& job, Phase phase);
+/// The one that the job names; or else llama.cpp, for GGUF and on Apple. Empty for a typical one.
+std::optional<ServingEngine> engine_of(const workload::Workload& workload, const Job& job);
 Software software_of(const workload::Workload& workload, const Job& job, Phase phase);
 
 bool has_experts(const workload::Workload& workload);

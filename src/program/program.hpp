@@ -62,6 +62,8 @@ struct Task {
   /// Beside `fused`, only its batch, dtype and weights count.
   Gemm gemm{};
   Fused fused{};
+  /// The bytes of its weights as they are stored, over those of the format that `gemm` has.
+  double weights_gain = 1;
   bool is_backward = false;
   bool is_winograd = false;
   /// The last stage of a pipeline runs it.
@@ -136,6 +138,7 @@ struct Program {
   Interval log_error{};
   Basis basis = Basis::specification;
 
+  [[nodiscard]] double kernels() const;
   [[nodiscard]] double arithmetic_ms() const { return operations / (peak_tflops * 1e9); }
 };
 

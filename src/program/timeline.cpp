@@ -35,9 +35,7 @@ double product_cost(const Task& task, const Overheads& c) {
 double instance_ms(const Task& task, const Program& program, const Overheads& c) {
   using enum Task::Kind;
   if (task.kind == attention) return task.model_ms * c.attention_cost;
-  if (task.kind == experts)
-    return task.model_ms * c.experts_cost *
-           (program.phase == Phase::prefill ? c.prefill_experts_cost : 1);
+  if (task.kind == experts) return task.model_ms * c.experts_cost;
   const Rates& rates = program.rates;
   // glibc maps a tensor of over 32 MiB afresh each time.
   const bool faults =
@@ -68,21 +66,6 @@ double exposed_ms(const std::vector<Collectives>& all, double beside_ms, const O
   }
   const double hidden_ms = std::min(total_ms - last_ms, c.overlap_share * beside_ms);
   return total_ms - (1 - c.interference) * hidden_ms;
-}
-
-double host_wait_ms(const Program& program, const Overheads& c, double kernels, double device_ms) {
-  const bool is_graph =
-      program.software.kind == Software::Kind::serving && program.phase == Phase::decode;
-  const double dispatch_ms = is_graph ? 0 : kernels * c.dispatch_us * 1e-3;
-  const double sampling_us =
-      program.phase == Phase::whole ? 0 : c.step_us + c.sequence_us * program.sampled_sequences;
-  // The host runs ahead of a GPU, and the slower sets the pace. A CPU does both in turn.
-  const auto fourth = [](double value) { return value * value * value * value; };
-  return 1e-3 * sampling_us +
-         (program.rates.is_cpu
-              ? dispatch_ms
-              : std::max(0.0, std::sqrt(std::sqrt(fourth(device_ms) + fourth(dispatch_ms))) -
-                                  device_ms));
 }
 
 /// Of all the microbatches.
@@ -121,18 +104,33 @@ std::pair<StepTime, power::Activity> step_of(const Program& program, const Overh
 
 }  // namespace
 
+double Host::wait_ms(Phase phase, double sampled_sequences, double device_ms,
+                     const Overheads& c) const {
+  const bool is_graph = software == Software::Kind::serving && phase == Phase::decode;
+  const double sampling_ms =
+      phase == Phase::whole ? 0 : 1e-3 * (c.step_us + c.sequence_us * sampled_sequences);
+  if (is_graph) return sampling_ms;
+  const double dispatch_ms = kernels * c.dispatch_us * 1e-3;
+  // The host runs ahead of a GPU, and the slower sets the pace. A CPU does both in turn.
+  if (software == Software::Kind::cpu) return sampling_ms + dispatch_ms;
+  const auto fourth = [](double value) { return value * value * value * value; };
+  return sampling_ms +
+         std::max(0.0, std::sqrt(std::sqrt(fourth(device_ms) + fourth(dispatch_ms))) - device_ms);
+}
+
 double task_ms(const Task& task, const Program& program, const Overheads& c,
                const power::Slowdown& slowdown) {
   return task.count * instance_ms(task, program, c) * c.board_cost *
          (program.rates.is_port ? c.port_cost : 1) *
-         (program.phase == Phase::prefill ? c.prefill_cost : 1) *
-         slowdown.of(task.core_share, 1 - task.core_share);
+         slowdown.of(c.math_cost * task.core_share, 1 - task.core_share);
 }
 
-Pass::Pass(const Program& program, const Overheads& c) : m_program(program), m_overheads(c) {
+Pass::Pass(const Program& program, const Overheads& c)
+    : m_program(program), m_overheads(c), m_host{program.software.kind, program.kernels()} {
   for (const Task& task : program.tasks) {
     const double time_ms = task_ms(task, program, c);
-    const double core_ms = time_ms * task.core_share;
+    const double core_ms =
+        time_ms * c.math_cost * task.core_share / (1 + (c.math_cost - 1) * task.core_share);
     for (const auto& [pass, part_ms] :
          {std::pair{&m_core, core_ms}, {&m_stream, time_ms - core_ms}}) {
       part_of(pass->time, task, program) += part_ms;
@@ -142,7 +140,6 @@ Pass::Pass(const Program& program, const Overheads& c) : m_program(program), m_o
     }
     m_core.activity.math_mj += task.count * task.math_mj;
     m_stream.activity.bytes += task.count * task.bytes;
-    m_kernels += task.count * task.kernels;
   }
   // Winograd's savings and a fitted software's gains must not add up to more than the peak.
   const auto layers_ms = [](const PassCost& pass) {
@@ -175,7 +172,7 @@ PassCost Pass::at(const power::Slowdown& slowdown) const {
         alike.count * alike.model_ms * (is_routing ? c.all_to_all_cost : c.collective_cost);
   }
   time.communication_ms += exposed_ms(m_program.gathers, time.compute_ms() - time.optimizer_ms, c);
-  time.host_ms = host_wait_ms(m_program, c, m_kernels, time.total_ms());
+  time.host_ms = m_host.wait_ms(m_program.phase, m_program.sampled_sequences, time.total_ms(), c);
   return pass;
 }
 

@@ -10,6 +10,16 @@ namespace gemmcast {
 double task_ms(const Task& task, const Program& program, const Overheads& overheads,
                const power::Slowdown& slowdown = {});
 
+/// What launches a pass's kernels, and samples its tokens.
+struct Host {
+  Software::Kind software = Software::Kind::eager;
+  double kernels = 0;
+
+  /// How long the device waits for it, in a pass that keeps the device busy for `device_ms`.
+  [[nodiscard]] double wait_ms(Phase phase, double sampled_sequences, double device_ms,
+                               const Overheads& overheads) const;
+};
+
 /// One microbatch's way through all stages.
 struct PassCost {
   StepTime time{};
@@ -32,7 +42,7 @@ class Pass {
   const Overheads& m_overheads;
   /// The kernels' times, as the cores bound them and as memory does.
   PassCost m_core, m_stream;
-  double m_kernels = 0;
+  Host m_host;
 };
 
 struct Powered {

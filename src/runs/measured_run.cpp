@@ -7,7 +7,7 @@
 #include "gemmcast/error.hpp"
 #include "network/network.hpp"
 #include "power/bill.hpp"
-#include "serving/serving.hpp"
+#include "serving/response.hpp"
 #include "training/training.hpp"
 
 namespace gemmcast {
@@ -56,7 +56,12 @@ RunFigures serving_figures() {
       std::to_array<RunFigure>({{"tpot_ms", Quantity::time, true},
                                 {"ttft_ms", Quantity::time},
                                 {"output_tokens_per_s", Quantity::rate},
-                                {"gpu_power_w", Quantity::power}});
+                                {"gpu_power_w", Quantity::power},
+                                {"tpot_p50_ms", Quantity::time, true, "tpot_ms"},
+                                {"ttft_p50_ms", Quantity::time, false, "ttft_ms"},
+                                {"tpot_p99_ms", Quantity::tail},
+                                {"ttft_p99_ms", Quantity::tail},
+                                {"cache_tokens", Quantity::tokens}});
   return kFigures;
 }
 
@@ -98,32 +103,36 @@ MeasuredRun measured_generation(Costs& costs, const workload::Workload& workload
                                 const NetworkJob& job) {
   if (!workload.generates || job.trains())
     throw InputError("output_tokens_per_s is of a language model's inference");
-  const auto schedule = std::make_shared<const Schedule>(
-      generation_of(costs, workload, NetworkStep(costs, workload, job).job()));
+  Server server = generation_of(costs, workload, NetworkStep(costs, workload, job).job());
+  const auto response = std::make_shared<const Response>(server);
   return {network_figures(),
           {},
-          schedule->standing(),
-          [schedule, gpus = real(job.layout.gpus),
+          response->standing(),
+          [response, gpus = real(job.layout.gpus),
            copies = real(job.layout.replicas() * job.jobs)](const Overheads& overheads) {
-            const ServingPrediction p = schedule->predict(overheads);
+            const ServingPrediction p = response->at(overheads);
             const std::optional<double> each_w = power::mean_w_of(p.gpu_power);
             return MeasuredRun::Predicted{
                 {std::nullopt, std::nullopt, copies * p.output_tokens_per_s,
                  each_w ? std::optional(gpus * *each_w) : std::nullopt, each_w},
-                p.tpot_ms,
+                p.tpot.mean_ms,
                 p.gpu_power};
           }};
 }
 
 MeasuredRun measured_run(Costs& costs, const workload::Workload& workload, const Serving& serving) {
-  const auto schedule = std::make_shared<const Schedule>(schedule_of(costs, workload, serving));
-  return {serving_figures(), {}, schedule->standing(), [schedule](const Overheads& overheads) {
-            const ServingPrediction p = schedule->predict(overheads);
-            return MeasuredRun::Predicted{
-                {p.tpot_ms, p.ttft_ms, p.output_tokens_per_s, power::mean_w_of(p.gpu_power)},
-                p.tpot_ms,
-                p.gpu_power};
-          }};
+  Server server(costs, workload, serving);
+  const auto response = std::make_shared<const Response>(server);
+  return {
+      serving_figures(), {}, response->standing(), [response](const Overheads& overheads) {
+        const ServingPrediction p = response->at(overheads);
+        return MeasuredRun::Predicted{
+            {p.tpot.mean_ms, p.ttft.mean_ms, p.output_tokens_per_s, power::mean_w_of(p.gpu_power),
+             p.tpot.p50_ms, p.ttft.p50_ms, p.tpot.p99_ms, p.ttft.p99_ms,
+             p.start.cache_tokens > 0 ? std::optional(p.start.cache_tokens) : std::nullopt},
+            p.tpot.mean_ms,
+            p.gpu_power};
+      }};
 }
 
 MeasuredRun measured_run(Costs& costs, const workload::Workload& workload,
@@ -136,18 +145,6 @@ MeasuredRun measured_run(Costs& costs, const workload::Workload& workload,
                 p.step.total_ms(),
                 p.gpu_power};
           }};
-}
-
-std::optional<double> measured_concurrency(const Serving& serving,
-                                           const MeasuredRun::Values& measured) {
-  const std::optional<double> tpot_ms = measured[0], ttft_ms = measured[1],
-                              tokens_per_s = measured[2];
-  if (serving.concurrency || !serving.rate_per_s || !tpot_ms) return serving.concurrency;
-  const double requests_per_s =
-      tokens_per_s ? *tokens_per_s / serving.output_tokens : *serving.rate_per_s;
-  return std::min(engines::kMostBatch,
-                  std::min(requests_per_s, *serving.rate_per_s) * 1e-3 *
-                      (ttft_ms.value_or(*tpot_ms) + *tpot_ms * (serving.output_tokens - 1)));
 }
 
 bool screen(MeasuredRun& run, Findings& findings) {

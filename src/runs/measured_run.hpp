@@ -12,12 +12,15 @@ namespace gemmcast {
 
 /// A measured column.
 struct RunFigure {
-  enum class Quantity : std::uint8_t { time, rate, power, memory };
+  /// A tail is scored and not fitted, as stalls that no constant stands for often decide it.
+  enum class Quantity : std::uint8_t { time, rate, power, memory, tail, tokens };
 
   std::string_view column;
   Quantity quantity;
   /// It follows from a step's time alone, and so has that time's interval and its bound.
   bool is_of_step = false;
+  /// It is fitted only where that one was not measured.
+  std::string_view stands_in_for{};
 };
 
 // The figures of each kind of run.
@@ -27,7 +30,7 @@ RunFigures serving_figures();
 RunFigures training_figures();
 
 struct MeasuredRun {
-  using Values = std::array<std::optional<double>, 5>;
+  using Values = std::array<std::optional<double>, 9>;
   struct Predicted {
     Values values;
     double step_ms;
@@ -37,6 +40,7 @@ struct MeasuredRun {
   RunFigures figures{};
   Values measured{};
   Standing standing{};
+  /// A server's is exact under the model that it was made with, and near that under others.
   std::function<Predicted(const Overheads&)> predict{};
   /// `file:line`.
   std::string location{};
@@ -57,11 +61,6 @@ MeasuredRun measured_generation(Costs& costs, const workload::Workload& workload
 MeasuredRun measured_run(Costs& costs, const workload::Workload& workload, const Serving& serving);
 MeasuredRun measured_run(Costs& costs, const workload::Workload& workload,
                          const Training& training);
-
-/// The concurrency that a run's rate and times imply, by Little's law. A fit then need not search
-/// for it at each step.
-std::optional<double> measured_concurrency(const Serving& serving,
-                                           const MeasuredRun::Values& measured);
 
 /// Takes out the figures that cannot be right, and says whether any is left.
 bool screen(MeasuredRun& run, Findings& findings);

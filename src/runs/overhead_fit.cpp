@@ -52,17 +52,26 @@ std::array<std::string, 3> scopes_of(const MeasuredRun& run) {
   return scopes_of(run.standing.software, *run.standing.device);
 }
 
-/// A rate that follows from the run's times would only count them twice.
-bool is_fitted(const MeasuredRun& run, std::size_t figure, const Sampling& sampling) {
-  if (run.figures[figure].quantity == RunFigure::Quantity::power && !sampling.takes_power)
-    return false;
-  bool has_times = false, lacks_a_time = false;
+bool has_value(const MeasuredRun& run, std::string_view column) {
   for (std::size_t at = 0; at < run.figures.size(); ++at) {
-    if (run.figures[at].quantity == RunFigure::Quantity::time)
-      (run.measured.at(at) ? has_times : lacks_a_time) = true;
+    if (run.figures[at].column == column) return run.measured.at(at).has_value();
   }
-  return run.measured.at(figure) &&
-         (run.figures[figure].quantity != RunFigure::Quantity::rate || !has_times || lacks_a_time);
+  return false;
+}
+
+bool is_fitted(const MeasuredRun& run, std::size_t index, const Sampling& sampling) {
+  using enum RunFigure::Quantity;
+  const RunFigure& figure = run.figures[index];
+  if (!run.measured.at(index) || figure.quantity == tail || has_value(run, figure.stands_in_for))
+    return false;
+  if (figure.quantity != rate) return figure.quantity != power || sampling.takes_power;
+  // A rate that follows from the run's times would only count them twice.
+  bool has_times = false, lacks_a_time = false;
+  for (const RunFigure& other : run.figures) {
+    if (other.quantity == time && other.stands_in_for.empty())
+      (has_value(run, other.column) ? has_times : lacks_a_time) = true;
+  }
+  return !has_times || lacks_a_time;
 }
 
 /// Of runs that share their lab, software and device.
@@ -145,7 +154,24 @@ void cover(JobModel& model, const std::string& scope, const MeasuredRun& run) {
   model.coverage.try_emplace(scope, Envelope::around(position)).first->second.include(position);
 }
 
-/// Replaces the model's offsets. A user's runs teach time and power at once.
+/// Hears each run with its prediction, under overheads that were fitted without its fold.
+void hold_out(JobModel trial, const Runs& runs, std::size_t folds, int threads, const auto& fold_of,
+              const auto& take) {
+  for (std::size_t fold = 0; fold < folds; ++fold) {
+    Runs kept, tested;
+    for (std::size_t at = 0; at < runs.size(); ++at)
+      (fold_of(at) == fold ? tested : kept).push_back(runs[at]);
+    if (tested.empty()) continue;
+    fit_overheads(trial, kept, threads);
+    for (const MeasuredRun* run : tested) {
+      const Standing& standing = run->standing;
+      take(*run, run->predict(overheads_of(trial, standing.software, *standing.device)));
+    }
+  }
+}
+
+}  // namespace
+
 void fit_overheads(JobModel& model, const Runs& runs, int threads) {
   model.offsets.clear();
   if (model.starts_from_built_in) {
@@ -185,24 +211,6 @@ void fit_overheads(JobModel& model, const Runs& runs, int threads) {
                           : std::nullopt;
              });
 }
-
-/// Hears each run with its prediction, under overheads that were fitted without its fold.
-void hold_out(JobModel trial, const Runs& runs, std::size_t folds, int threads, const auto& fold_of,
-              const auto& take) {
-  for (std::size_t fold = 0; fold < folds; ++fold) {
-    Runs kept, tested;
-    for (std::size_t at = 0; at < runs.size(); ++at)
-      (fold_of(at) == fold ? tested : kept).push_back(runs[at]);
-    if (tested.empty()) continue;
-    fit_overheads(trial, kept, threads);
-    for (const MeasuredRun* run : tested) {
-      const Standing& standing = run->standing;
-      take(*run, run->predict(overheads_of(trial, standing.software, *standing.device)));
-    }
-  }
-}
-
-}  // namespace
 
 void calibrate_jobs(JobModel& model, const Runs& runs, int threads) {
   const JobModel base{.stated = model.stated};

@@ -8,6 +8,9 @@ namespace gemmcast {
 /// A selection of runs that are held elsewhere.
 using Runs = std::vector<const MeasuredRun*>;
 
+/// Replaces the model's offsets. A user's runs teach time and power at once.
+void fit_overheads(JobModel& model, const Runs& runs, int threads);
+
 /// Fits one user's overheads to their runs, in place of any that the model has fitted before.
 void calibrate_jobs(JobModel& model, const Runs& runs, int threads);
 

@@ -75,17 +75,17 @@ double power_gain_of(const std::string& group, const ConstantSet& set) {
          0.75;
 }
 
-/// Intervals and links have models of their own, so `log_error` and `staged_*` name no overhead.
+/// Intervals, links and queues have models of their own, so their constants name no overhead.
 ConstantSet as_overheads(const std::string& group, const ConstantSet& set) {
   constexpr double kKernelsInALayer = 9, kModelledAttentionShare = 0.65;
-  const std::map<std::string_view, std::string> renamed{
-      {"exchange_cost", "collective_cost"}, {"waited_cost", "collective_cost"},
-      {"routing_cost", "all_to_all_cost"},  {"copies_cost", "data_parallel_cost"},
-      {"bunching_share", "queue_share"},    {"bunching_exponent", "queue_exponent"}};
+  const std::map<std::string_view, std::string> renamed{{"exchange_cost", "collective_cost"},
+                                                        {"waited_cost", "collective_cost"},
+                                                        {"routing_cost", "all_to_all_cost"},
+                                                        {"copies_cost", "data_parallel_cost"},
+                                                        {"prefill_cost", "math_cost"}};
   ConstantSet overheads;
   for (const auto& [name, value] : set) {
-    const bool is_below_one =
-        name == "overlap_share" || name == "interference" || name == "mixing_share";
+    const bool is_below_one = name == "overlap_share" || name == "interference";
     overheads[renamed.contains(name) ? renamed.at(name) : name] =
         is_below_one ? std::min(value, 0.999) : value;
     if (name == "exchange_cost") overheads["all_to_all_cost"] = value;

@@ -258,7 +258,7 @@ void transfer_jobs(auto& archive, auto& jobs, auto& devices, auto& identity) {
 }
 
 /// Raise it with any change to a job's formulas or starting overheads.
-constexpr std::uint32_t kJobsRevision = 2;
+constexpr std::uint32_t kJobsRevision = 3;
 
 /// The built-in overheads hold no runs, and cannot rest on their own file.
 std::uint32_t identity_of(const JobModel& jobs) {

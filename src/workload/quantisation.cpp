@@ -1,9 +1,11 @@
 // Which weights a checkpoint stores in fewer than 16 bits.
 
 #include <algorithm>
+#include <utility>
 
 #include "config.hpp"
 #include "core/text.hpp"
+#include "gguf.hpp"
 
 namespace gemmcast::workload {
 namespace {
@@ -120,6 +122,9 @@ void read_quantisation(const Config& config, Workload& workload) {
 }
 
 Workload with_weights(Workload workload, Weights format) {
+  if (!std::exchange(workload.checkpoint.gguf_type, "").empty()) {
+    for (Operation& operation : workload.operations) store_in_bits(operation, 16);
+  }
   const bool is_already = std::ranges::any_of(workload.operations, [&](const Operation& operation) {
     return operation.weights == format ||
            (is_four_bit_float(format) && is_four_bit_float(operation.weights));

@@ -203,6 +203,11 @@ Operation read_operation(const JsonValue& json, bool has_sequence) {
     operation.weights = parse_weights(format);
   if (const std::string type = members.text("dtype"); !type.empty())
     operation.dtype = parse_dtype(type);
+  if (const JsonValue* bits = members.take("stored_bits")) {
+    operation.stored_bits = parse_number(bits->text);
+    if (!(operation.stored_bits >= 1.0 && operation.stored_bits <= 64.0))
+      throw InputError("stored_bits must be from 1 to 64");
+  }
   if (!std::holds_alternative<Uncosted>(operation.form)) members.refuse_the_rest();
   return operation;
 }
@@ -231,6 +236,7 @@ Workload read_workload(const JsonValue& json) {
   if (members.size("max_length", number, Need::positive)) checkpoint.max_length = number;
   if (const std::string type = members.text("kv_dtype"); !type.empty())
     checkpoint.kv_dtype = parse_dtype(type);
+  checkpoint.gguf_type = printable(members.text("gguf_type"));
   members.flag("mtp", checkpoint.has_mtp);
   members.flag("needs_bf16", checkpoint.needs_bf16);
   members.flag("quantised", checkpoint.is_quantised);
@@ -278,6 +284,7 @@ std::string operation_json(Operation operation) {
     text += fmt::format(R"(, "part": "{}")", kParts[static_cast<std::size_t>(operation.part)]);
   if (operation.weights) text += fmt::format(R"(, "weights": "{}")", to_string(*operation.weights));
   if (operation.dtype) text += fmt::format(R"(, "dtype": "{}")", to_string(*operation.dtype));
+  if (operation.stored_bits) text += fmt::format(R"(, "stored_bits": {})", *operation.stored_bits);
   return text + "}";
 }
 
@@ -316,6 +323,8 @@ std::string to_json(const Workload& workload) {
                                    {"own_code", checkpoint.has_own_code}}) {
     if (holds) text += fmt::format("  \"{}\": true,\n", key);
   }
+  if (!checkpoint.gguf_type.empty())
+    text += fmt::format("  \"gguf_type\": {},\n", json_string(checkpoint.gguf_type));
   if (checkpoint.tower_parameters > 0)
     text += fmt::format("  \"tower_parameters\": {},\n", checkpoint.tower_parameters);
   std::vector<std::string> lines;

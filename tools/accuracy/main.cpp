@@ -15,6 +15,7 @@
 #include "operations.hpp"
 #include "plans.hpp"
 #include "power.hpp"
+#include "serving.hpp"
 #include "sources.hpp"
 #include "starts.hpp"
 #include "traces.hpp"

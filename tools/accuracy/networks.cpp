@@ -102,14 +102,14 @@ std::pair<Misses, Misses> speed_up_misses(const PublicRuns& runs, const HeldOut&
     return key;
   };
   std::map<std::string, std::vector<double>> rates_alone;
-  for (const auto& [row, run, fitted] : runs) {
+  for (const auto& [row, run, fitted, path] : runs) {
     if (row.at("gpus") == "1" && run.measured[1])
       rates_alone[key_of(row)].push_back(*run.measured[1]);
   }
   NetworkRows reader;
   std::pair<Misses, Misses> found;
   for (std::size_t at = 0; at < runs.size(); ++at) {
-    const auto& [row, run, fitted] = runs[at];
+    const auto& [row, run, fitted, path] = runs[at];
     if (row.at("gpus") == "1") continue;
     NetworkJob job = reader.job_of(row);
     std::vector<double>& alone = rates_alone[key_of(row)];

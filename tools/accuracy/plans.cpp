@@ -13,7 +13,7 @@ namespace {
 /// A run's prediction over its measurement, for each figure.
 struct Answer {
   const Cells* row = nullptr;
-  std::array<std::optional<double>, 4> ratios{};
+  std::array<std::optional<double>, 3> ratios{};
   bool is_covered = false;
 };
 using Answers = std::vector<Answer>;
@@ -80,23 +80,6 @@ std::string lines_by_source(const Answers& answers, const Columns& columns) {
 }
 
 }  // namespace
-
-std::string test_serving(Bench& bench) {
-  using enum Statistic;
-  const auto runs = serving_runs(bench);
-  const Columns columns{{0, mean}, {0, median}, {0, coverage}, {1, median}, {2, median}};
-  std::string text =
-      "| Test | Settings | TPOT, mean | TPOT, median | TPOT in its 90% interval | TTFT, median | "
-      "Throughput, median |\n|---|--:|--:|--:|--:|--:|--:|\n";
-  const auto add = [&](const std::string& test, const std::string& column, Folds folds) {
-    const Answers answers = answers_by(runs, column, folds);
-    text += plan_line(test, answers, columns) + lines_by_source(answers, columns);
-  };
-  add("Serving, models held out", "config", {.of_overheads = 5});
-  if (!bench.is_quick()) add("Serving, each GPU left out", "device", {});
-  add("Serving, each lab left out", "source", {.of_intervals = SIZE_MAX});
-  return text;
-}
 
 std::string test_training(Bench& bench) {
   using enum Statistic;

@@ -4,7 +4,6 @@
 
 namespace gemmcast::accuracy {
 
-std::string test_serving(Bench& bench);
 std::string test_training(Bench& bench);
 
 }  // namespace gemmcast::accuracy

@@ -9,6 +9,7 @@
 #include "forest/parallel.hpp"
 #include "forest/random.hpp"
 #include "learn/statistics.hpp"
+#include "store/built_in.hpp"
 
 namespace gemmcast::accuracy {
 namespace {
@@ -22,8 +23,8 @@ std::vector<Cells> distinct_rows(const std::string& path, RunFigures figures,
     Cells setting = row;
     std::erase_if(setting, [&](const auto& cell) {
       return std::ranges::count(figures, cell.first, &RunFigure::column) > 0 ||
-             cell.first == "notes" || cell.first == "engine_version" ||
-             cell.first.starts_with("x_");
+             cell.first == "notes" || (cell.first == "engine_version" && !row.contains("x_load")) ||
+             (cell.first.starts_with("x_") && cell.first != "x_load");
     });
     for (const RunFigure& figure : figures) {
       const std::string column(figure.column);
@@ -51,11 +52,46 @@ void complete_serving(Cells& row) {
   row["max_batch"] = note_of(row, "max_num_seqs");
 }
 
+void complete_nothing(Cells& /*row*/) {}
+
+std::optional<double> serving_lab_spread(const Cells& row) {
+  const std::string& source = row.at("source");
+  // Its MI300X reached a tenth of the roofline, and would pass for every other maker's board.
+  if (source == "argonne" && row.at("device").starts_with("mi")) return std::nullopt;
+  // The overheads are for today's engines, and these ran those of 2024.
+  return source == "argonne" || source == "nvidia-trtllm" ? 6 : 1;
+}
+
 void complete_training(Cells& row) {
   row["virtual_stages"] = note_of(row, "virtual_stages");
   row["weights"] = to_lower(row["notes"]).find("qlora") != std::string::npos ? "int4" : "";
   // With a pipeline, nanotron's memory is of any one stage.
   if (row["source"] == "nanotron" && row["pipeline"] != "1") row["peak_memory_gib"].clear();
+}
+
+std::shared_ptr<Model> model_with(const JobModel& jobs) {
+  auto model = std::make_shared<Model>(built_in_model());
+  model->jobs = jobs;
+  return model;
+}
+
+app::StoredRuns stored_runs(const std::string& path, const std::vector<Cells>& rows) {
+  std::string text;
+  for (const Cells& row : rows) {
+    Row names, cells;
+    for (const auto& [name, cell] : row) {
+      names.emplace_back(name);
+      cells.emplace_back(cell);
+    }
+    text += (text.empty() ? csv_line(names) : "") + csv_line(cells);
+  }
+  Session session;
+  app::StoredRuns stored;
+  TableReader table(path, text, {"device"});
+  Findings findings;
+  app::RunReader(session, stored).read(table, {path}, {}, findings);
+  if (stored.runs.size() < rows.size()) Findings::refuse(findings.list());
+  return stored;
 }
 
 }  // namespace
@@ -87,42 +123,48 @@ PublicRun public_run(Cells row, MeasuredRun run, std::optional<double> lab_sprea
 }
 
 PublicRuns runs_of(const std::string& path, const std::vector<Cells>& rows,
-                   std::optional<double> (*lab_spread_of)(const Cells&)) {
-  std::string text;
-  for (const Cells& row : rows) {
-    Row names, cells;
-    for (const auto& [name, cell] : row) {
-      names.emplace_back(name);
-      cells.emplace_back(cell);
-    }
-    text += (text.empty() ? csv_line(names) : "") + csv_line(cells);
-  }
-  Session session;
-  app::StoredRuns stored;
+                   std::optional<double> (*lab_spread_of)(const Cells&), const JobModel& near) {
+  Session session = Session().with_model(model_with(near));
+  app::StoredRuns stored = stored_runs(path, rows);
   app::RunReader reader(session, stored);
-  TableReader table(path, text, {"device"});
-  Findings findings;
-  reader.read(table, {path}, {}, findings);
-  if (stored.runs.size() < rows.size()) Findings::refuse(findings.list());
   PublicRuns runs;
-  for (std::size_t at = 0; at < rows.size(); ++at)
-    runs.push_back(public_run(rows[at], reader.run_of(at, app::RunReader::Purpose::testing),
-                              lab_spread_of(rows[at])));
+  for (std::size_t at = 0; at < rows.size(); ++at) {
+    runs.push_back(public_run(rows[at], reader.run_of(at), lab_spread_of(rows[at])));
+    runs.back().path = path;
+  }
   return runs;
 }
 
 PublicRuns serving_runs(const Bench& bench) {
-  const std::string path = bench.folder() + "/llm/serving.csv.gz";
-  return runs_of(path, distinct_rows(path, serving_figures(), complete_serving),
-                 [](const Cells& row) -> std::optional<double> {
-                   // Its MI300X reached a tenth of the roofline, and would pass for every other
-                   // maker's board.
-                   if (row.at("source") == "argonne" && row.at("device").starts_with("mi"))
-                     return std::nullopt;
-                   // The overheads are for today's engines, and these ran those of 2024.
-                   return row.at("source") == "argonne" || row.at("source") == "nvidia-trtllm" ? 6
-                                                                                               : 1;
-                 });
+  constexpr std::array kFiles{"llm/serving", "field/serving", "field/features"};
+  std::array<PublicRuns, kFiles.size()> by_file;
+  forest::parallel_for(kFiles.size(), forest::available_threads(), [&](std::size_t at) {
+    const std::string path = fmt::format("{}/{}.csv.gz", bench.folder(), kFiles.at(at));
+    by_file.at(at) = runs_of(
+        path, distinct_rows(path, serving_figures(), at == 0 ? complete_serving : complete_nothing),
+        serving_lab_spread);
+  });
+  PublicRuns runs;
+  for (PublicRuns& some : by_file) std::ranges::move(some, std::back_inserter(runs));
+  return runs;
+}
+
+std::vector<MeasuredRun> simulated_under(const PublicRuns& runs,
+                                         std::span<const std::shared_ptr<const JobModel>> models) {
+  std::map<std::pair<const JobModel*, std::string>, std::vector<std::size_t>> by_model;
+  for (std::size_t at = 0; at < runs.size(); ++at) {
+    if (models[at]) by_model[{models[at].get(), runs[at].path}].push_back(at);
+  }
+  std::vector<MeasuredRun> simulated(runs.size());
+  forest::parallel_for(by_model.size(), forest::available_threads(), [&](std::size_t index) {
+    const auto& [key, places] = *std::next(by_model.begin(), static_cast<std::ptrdiff_t>(index));
+    std::vector<Cells> rows;
+    for (const std::size_t at : places) rows.push_back(runs[at].row);
+    const auto unfitted = [](const Cells&) { return std::optional<double>(); };
+    for (std::size_t at = 0; PublicRun & run : runs_of(key.second, rows, unfitted, *key.first))
+      simulated[places[at++]] = std::move(run.tested);
+  });
+  return simulated;
 }
 
 PublicRuns training_runs(const Bench& bench) {
@@ -169,6 +211,20 @@ std::vector<std::shared_ptr<const JobModel>> held_out_by(
   std::vector<std::shared_ptr<const JobModel>> models;
   for (const PublicRun& run : runs) models.push_back(by_group[group_of(run.row)]);
   return models;
+}
+
+JobModel calibrated_on(const std::string& path, const std::vector<Cells>& rows,
+                       const JobModel& base) {
+  const app::StoredRuns stored = stored_runs(path, rows);
+  Session session;
+  // Stated values replace the built-in ones, and the user's offsets then move them.
+  const Standing like = runs_of(path, {rows.front()}, serving_lab_spread).front().tested.standing;
+  const std::shared_ptr<Model> model = model_with({});
+  model->jobs.stated[scopes_of(like.software, *like.device).back()] =
+      named_values(overheads_of(base, like.software, *like.device));
+  Findings ignored;
+  app::fit_runs(model, stored, session, 1, ignored);
+  return model->jobs;
 }
 
 JobModel trained_on(const PublicRuns& runs) {

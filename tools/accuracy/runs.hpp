@@ -13,6 +13,8 @@ struct PublicRun {
   MeasuredRun tested;
   /// Without what cannot be right. Empty where the built-in overheads do not learn from it.
   std::optional<MeasuredRun> fitted{};
+  /// Of its file.
+  std::string path{};
 };
 using PublicRuns = std::vector<PublicRun>;
 
@@ -25,8 +27,14 @@ std::string note_of(const Cells& row, const std::string& key);
 PublicRun public_run(Cells row, MeasuredRun run, std::optional<double> lab_spread);
 
 /// As `calibrate` reads them. The rows have the same columns, and `path` places their configs.
+/// Servers are simulated under `near`, so that a fit does not depend on the built-in one.
 PublicRuns runs_of(const std::string& path, const std::vector<Cells>& rows,
-                   std::optional<double> (*lab_spread_of)(const Cells&));
+                   std::optional<double> (*lab_spread_of)(const Cells&),
+                   const JobModel& near = {.starts_from_built_in = false});
+
+/// Each under its own model, for which its answer is then exact. Those with none stay empty.
+std::vector<MeasuredRun> simulated_under(const PublicRuns& runs,
+                                         std::span<const std::shared_ptr<const JobModel>> models);
 
 PublicRuns serving_runs(const Bench& bench);
 PublicRuns training_runs(const Bench& bench);
@@ -41,6 +49,10 @@ struct Folds {
 std::vector<std::shared_ptr<const JobModel>> held_out_by(
     const PublicRuns& runs, const std::function<std::string(const Cells&)>& group_of,
     Folds folds = {});
+
+/// As `calibrate` does, with `base` in the built-in overheads' place.
+JobModel calibrated_on(const std::string& path, const std::vector<Cells>& rows,
+                       const JobModel& base);
 
 JobModel trained_on(const PublicRuns& runs);
 

@@ -6,6 +6,7 @@
 
 #include "data/device_facts.hpp"
 #include "footprint.hpp"
+#include "scheduling.hpp"
 
 namespace gemmcast::engines {
 
@@ -16,6 +17,10 @@ struct Limits {
   std::int64_t max_batch = 1, chunk_tokens = 1;
   /// Decoding sequences' tokens count against the chunk too.
   bool does_chunk_hold_batch = true;
+  /// What it runs of an open load, where that is more than it decodes at its best.
+  std::int64_t open_batch = max_batch;
+  /// No flag gives more.
+  std::int64_t most_batch = INT64_MAX;
 };
 
 /// A replica as an engine is asked to start it.
@@ -26,6 +31,8 @@ struct Replica {
   Version version{};
   Limits limits{};
   double memory_fraction = 1;
+  /// Once it has started.
+  double cache_tokens = 0;
 
   [[nodiscard]] const Device& device() const { return serving.device(); }
 };
@@ -65,10 +72,13 @@ class Engine {
  public:
   virtual ~Engine() = default;
 
-  /// As its makers write it. Empty for the stand-in.
+  /// As its makers write it.
   [[nodiscard]] virtual std::string_view title() const = 0;
   /// The newest whose rules and flags were checked, and how.
   [[nodiscard]] virtual Version checked_version() const = 0;
+  [[nodiscard]] virtual std::string version_text(Version version) const {
+    return fmt::format("{}", fmt::join(version, "."));
+  }
   [[nodiscard]] virtual std::string_view check() const = 0;
   [[nodiscard]] virtual bool supports(Maker maker) const = 0;
   /// Of its makers' boards.
@@ -79,9 +89,13 @@ class Engine {
   [[nodiscard]] virtual std::string refusal(const Replica& replica) const = 0;
 
   [[nodiscard]] virtual Limits usual_limits(const Replica& replica) const = 0;
+  [[nodiscard]] virtual Scheduling scheduling(Version version) const = 0;
   /// The most of its own flag that still leaves a margin.
   [[nodiscard]] virtual double safe_fraction(const Replica& replica) const = 0;
   [[nodiscard]] virtual Budget budget(const Replica& replica) const = 0;
+  /// Cuts the start down, where the engine does not take all that its budget has for the cache.
+  virtual void trim(const Replica& /*replica*/, double /*longest_tokens*/, Start& /*start*/) const {
+  }
   /// Otherwise it starts with any cache, and shortens its longest request to that.
   [[nodiscard]] virtual bool needs_a_full_request() const = 0;
 
@@ -95,8 +109,7 @@ class Engine {
 const Engine& vllm();
 const Engine& sglang();
 const Engine& trtllm();
-/// For a device on which none of them runs.
-const Engine& no_engine();
+const Engine& llama_cpp();
 
 /// Down to two decimals, as it is printed.
 inline double printed_fraction(double fraction) { return std::floor(100 * fraction + 1e-9) / 100; }

@@ -18,6 +18,10 @@ Footprint::Footprint(const workload::Workload& workload, const Serving& serving)
     if (const auto* layer = std::get_if<workload::MatMul>(&operation.form))
       add_layer(operation, *layer);
   }
+  // llama.cpp's narrow caches have a scale of 16 bits for every 32 elements.
+  if (const double bytes = element_bytes(kv_dtype());
+      bytes < 2 && engine_of(workload, serving) == ServingEngine::llama_cpp)
+    m_scales_cost += 0.0625 / bytes;
   if (serving.draft_tokens && workload.checkpoint.has_mtp && workload.layers > 0)
     m_layers_share += real(serving.layout.pipeline) / real(workload.layers);
   m_weights_bytes = m_layers_share * m_weights_bytes +
@@ -86,7 +90,8 @@ double Footprint::collectives_bytes(bool may_use_sharp) const {
 }
 
 double Footprint::cache_bytes(double tokens) const {
-  return std::max(1.0, m_layers_share * gemmcast::cache_bytes(m_workload, m_job, tokens));
+  return std::max(
+      1.0, m_scales_cost * m_layers_share * gemmcast::cache_bytes(m_workload, m_job, tokens));
 }
 
 std::int64_t Footprint::longest_sequence(double bytes) const {

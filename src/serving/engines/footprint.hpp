@@ -54,6 +54,8 @@ class Footprint {
   double m_queries;
   /// 1, or a little more with a layer that drafts.
   double m_layers_share = 1;
+  /// Of the cache, over its bare elements.
+  double m_scales_cost = 1;
   double m_weights_bytes = 0;
   // For each token.
   double m_dense_elements = 0, m_expert_elements = 0, m_vocabulary = 0;

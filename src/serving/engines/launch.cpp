@@ -48,8 +48,8 @@ void add_power_limit(const Serving& serving, std::int64_t nodes, Launch& launch)
                   limit_w ? "power limit" : "clock"));
 }
 
-void add_general_notes(const Engine& engine, const Replica& replica, const ServingOption& option,
-                       std::int64_t nodes, Launch& launch) {
+void add_general_notes(const Engine& engine, const Replica& replica, std::int64_t nodes,
+                       Launch& launch) {
   const Serving& s = replica.serving;
   std::vector<std::string>& notes = launch.notes;
   if (!launch.other_nodes.empty()) {
@@ -59,9 +59,9 @@ void add_general_notes(const Engine& engine, const Replica& replica, const Servi
                    : fmt::format("Nodes 1 to {} run the other command, each with its own rank.",
                                  nodes - 1)));
   }
-  if (option.replicas > 1)
+  if (s.replicas > 1)
     notes.push_back(
-        fmt::format("It starts one of {} replicas, which need a load balancer.", option.replicas));
+        fmt::format("It starts one of {} replicas, which need a load balancer.", s.replicas));
   if (replica.workload.checkpoint.has_own_code)
     notes.emplace_back(
         "The config names code of its own. If the engine asks to run it, read it before you add "
@@ -78,7 +78,7 @@ void add_general_notes(const Engine& engine, const Replica& replica, const Servi
     launch.warnings.push_back(notes.back());
   }
   const std::string checked =
-      fmt::format("{} {}", engine.title(), fmt::join(engine.checked_version(), "."));
+      fmt::format("{} {}", engine.title(), engine.version_text(engine.checked_version()));
   notes.push_back(
       replica.version == engine.checked_version()
           ? fmt::format("Such commands were checked against {}'s {}.", checked, engine.check())
@@ -117,6 +117,7 @@ Launch launch_of(const workload::Workload& workload, const ServingOption& option
   replica.limits = {whole(real(start.max_batch) / real(s.layout.attention_data)),
                     start.chunk_tokens};
   replica.memory_fraction = start.memory_fraction;
+  replica.cache_tokens = start.cache_tokens;
   const std::string refusal = engine.refusal(replica);
   const std::string obstacle =
       !start.failure.empty() ? "it would not start, for " + start.failure
@@ -132,7 +133,7 @@ Launch launch_of(const workload::Workload& workload, const ServingOption& option
                           nodes)
           : Launch{.notes = {fmt::format("No command is given, as {}.", obstacle)}};
   if (!launch.command.empty()) {
-    if (!knows_length) {
+    if (!knows_length && &engine != &llama_cpp()) {
       launch.notes.push_back(
           fmt::format("The config states no longest request, so the engine takes the checkpoint's "
                       "own. The cache holds up to {} tokens of one.",
@@ -141,7 +142,7 @@ Launch launch_of(const workload::Workload& workload, const ServingOption& option
     if (!start.rejection.empty())
       launch.notes.push_back(
           fmt::format("The server rejects the plan's requests, for {}.", start.rejection));
-    add_general_notes(engine, replica, option, nodes, launch);
+    add_general_notes(engine, replica, nodes, launch);
   }
   add_power_limit(s, nodes, launch);
   return launch;

@@ -56,7 +56,12 @@ class Sglang final : public Engine {
                                 : gib < 60  ? std::pair(is_wide ? 160 : 128, 4096)
                                 : gib < 160 ? std::pair(is_wide ? 512 : 256, 8192)
                                             : std::pair(512, 16384);
-    return {batch, std::max<std::int64_t>(256, chunk / r.serving.layout.attention_data), false};
+    return {batch, std::max<std::int64_t>(256, chunk / r.serving.layout.attention_data), false,
+            2048};
+  }
+
+  [[nodiscard]] Scheduling scheduling(Version /*version*/) const override {
+    return {.mixes_prompts = false};
   }
 
   /// Its own default can leave less than the weights, so one is always given.

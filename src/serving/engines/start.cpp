@@ -5,38 +5,52 @@
 
 #include "core/text.hpp"
 #include "gemmcast/error.hpp"
+#include "serving/load.hpp"
 
 namespace gemmcast::engines {
 namespace {
 
 /// By ServingEngine.
-constexpr std::array kEngines{vllm, sglang, trtllm};
+constexpr std::array kEngines{vllm, sglang, trtllm, llama_cpp};
 
-double longest_request(const Serving& s) { return std::ceil(s.input_tokens + s.output_tokens); }
-
-/// The requests that one attention group is to run at once.
-double group_load(const Serving& s) {
-  const double mean = s.concurrency.value_or(s.batching == Batching::offline ? kMostBatch : 1);
-  // Arrivals at random need room above their mean.
-  return std::ceil((mean + (s.rate_per_s ? 3 * std::sqrt(mean) : 0)) /
-                   real(s.layout.attention_data));
+/// Lengths that are drawn stop at the longest that the server can take, and a log's do not.
+double longest_request(const Replica& r) {
+  const Serving& s = r.serving;
+  const double longest = lengths_of(s).longest_tokens;
+  const double most =
+      real(s.max_length.value_or(r.workload.checkpoint.max_length.value_or(INT64_MAX)));
+  return s.traffic ? longest
+                   : std::max(std::ceil(s.input_tokens + s.output_tokens), std::min(longest, most));
 }
 
 class Starter {
  public:
-  Starter(const Engine& engine, const Replica& replica)
-      : m_engine(engine), m_replica(replica), m_usual(engine.usual_limits(replica)) {}
+  Starter(const Engine& engine, const Replica& replica, double activation_cost)
+      : m_engine(engine),
+        m_replica(replica),
+        m_usual(engine.usual_limits(replica)),
+        m_activation_cost(activation_cost) {}
 
   Start start() {
     if (m_serving.max_batch)
       return with_batch(real(*m_serving.max_batch) / real(m_serving.layout.attention_data));
     Start usual = with_batch(real(m_usual.max_batch));
-    const double load = group_load(m_serving);
+    const bool is_open =
+        !m_serving.concurrency && (m_serving.rate_per_s || m_serving.batching == Batching::offline);
+    // The requests that one attention group is to run at once.
+    const double load =
+        is_open
+            ? real(m_usual.open_batch)
+            : std::ceil(m_serving.concurrency.value_or(1) / real(m_serving.layout.attention_data));
     if (!usual.failure.empty()) {
       // Its sampler and graphs are sized for the most sequences. A given fraction is left to fail,
       // as it would have.
-      return m_serving.memory_fraction || load >= real(m_usual.max_batch) ? usual
-                                                                          : with_batch(load);
+      if (m_serving.memory_fraction) return usual;
+      if (!is_open) return load >= real(m_usual.max_batch) ? usual : with_batch(load);
+      for (std::int64_t batch = m_usual.max_batch / 2; batch > 0; batch /= 2) {
+        if (Start smaller = with_batch(real(batch)); smaller.failure.empty()) return smaller;
+      }
+      return usual;
     }
     const double held =
         std::min(load, usual.cache_bytes / m_footprint.cache_bytes(m_serving.input_tokens));
@@ -48,8 +62,8 @@ class Starter {
  private:
   Start with_batch(double max_batch) {
     const Serving& s = m_serving;
-    Limits& limits =
-        m_replica.limits = {whole(max_batch), s.chunk_tokens.value_or(m_usual.chunk_tokens)};
+    Limits& limits = m_replica.limits = {std::min(whole(max_batch), m_usual.most_batch),
+                                         s.chunk_tokens.value_or(m_usual.chunk_tokens)};
     if (m_usual.does_chunk_hold_batch) {
       const std::int64_t queries = s.draft_tokens.value_or(0) + 1;
       limits.chunk_tokens =
@@ -57,7 +71,11 @@ class Starter {
       limits.max_batch = std::min(limits.max_batch, limits.chunk_tokens / queries);
     }
     m_replica.memory_fraction = s.memory_fraction.value_or(m_engine.safe_fraction(m_replica));
-    const Budget budget = m_engine.budget(m_replica);
+    Budget budget = m_engine.budget(m_replica);
+    budget.cache_bytes -=
+        (m_activation_cost - 1) * (budget.activations_bytes + budget.reserve_bytes);
+    budget.activations_bytes *= m_activation_cost;
+    budget.reserve_bytes *= m_activation_cost;
     Start start{.max_batch =
                     s.max_batch ? std::min(*s.max_batch, limits.max_batch * s.layout.attention_data)
                                 : limits.max_batch * s.layout.attention_data,
@@ -68,12 +86,11 @@ class Starter {
                            .activations_bytes = budget.activations_bytes,
                            .reserve_bytes = budget.reserve_bytes},
                 .cache_bytes = std::max(0.0, budget.cache_bytes)};
-    if (!m_engine.title().empty())
-      start.engine_version =
-          s.engine_version.value_or(fmt::format("{}", fmt::join(m_replica.version, ".")));
+    start.engine_version = s.engine_version.value_or(m_engine.version_text(m_replica.version));
     // With windows or recurrent layers, tokens cost less in a long request than in a short one.
     const double length = real(start.max_length);
     start.cache_tokens = std::floor(start.cache_bytes / m_footprint.cache_bytes(length) * length);
+    m_engine.trim(m_replica, longest_request(m_replica), start);
     start.failure = failure_of(start, budget);
     start.rejection = rejection_of(start);
     return start;
@@ -86,7 +103,7 @@ class Starter {
     const double sure_bytes = cache_bytes - std::max(0.5 * kGib, 0.05 * cache_bytes);
     if (m_limit && m_footprint.cache_bytes(real(limit)) <= sure_bytes) return limit;
     return std::min(limit, std::max(m_footprint.longest_sequence(sure_bytes) / 256 * 256,
-                                    whole(longest_request(m_serving))));
+                                    whole(longest_request(m_replica))));
   }
 
   [[nodiscard]] std::string failure_of(const Start& start, const Budget& budget) const {
@@ -111,7 +128,7 @@ class Starter {
   }
 
   [[nodiscard]] std::string rejection_of(const Start& start) const {
-    const double longest = longest_request(m_serving);
+    const double longest = longest_request(m_replica);
     const char* bound =
         m_limit && longest > real(*m_limit) ? "the model's limit"
         : longest > real(start.max_length)  ? "max_length"
@@ -130,6 +147,7 @@ class Starter {
   const Footprint& m_footprint = m_replica.footprint;
   std::optional<std::int64_t> m_limit = m_replica.workload.checkpoint.max_length;
   Limits m_usual;
+  double m_activation_cost;
 };
 
 }  // namespace
@@ -150,25 +168,32 @@ std::optional<Version> parse_version(std::string_view text) {
 
 std::pair<const Engine&, Replica> replica_of(const workload::Workload& workload,
                                              const Serving& serving, const Footprint& footprint) {
+  const std::optional<ServingEngine> engine = engine_of(workload, serving);
   const Engine& named =
-      kEngines.at(static_cast<std::size_t>(serving.engine.value_or(ServingEngine::vllm)))();
+      kEngines.at(static_cast<std::size_t>(engine.value_or(ServingEngine::vllm)))();
   const Device& device = serving.device();
   const Version version =
       parse_version(serving.engine_version.value_or("")).value_or(named.checked_version());
-  if (serving.engine && !named.supports(maker_of(device)))
+  if (engine && !named.supports(maker_of(device)))
     throw InputError(fmt::format("{} does not run on {}", named.title(), device.name));
-  const bool applies = !device.is_cpu() && (serving.engine || named.runs_on(device, version));
-  return {applies ? named : no_engine(), {workload, serving, footprint, version}};
+  if (!workload.checkpoint.gguf_type.empty() && engine != ServingEngine::llama_cpp)
+    throw InputError(
+        fmt::format("GGUF is planned only for llama.cpp, and not for {}", named.title()));
+  if (engine != ServingEngine::llama_cpp && !device.is_cpu() &&
+      (engine || named.runs_on(device, version)))
+    return {named, {workload, serving, footprint, version}};
+  return {llama_cpp(), {workload, serving, footprint, llama_cpp().checked_version()}};
 }
 
 Start start_of(const workload::Workload& workload, const Serving& serving,
-               const Footprint& footprint) {
+               const Footprint& footprint, double activation_cost) {
   if (serving.memory_fraction && !(serving.memory_fraction > 0.0 && serving.memory_fraction <= 1.0))
     throw InputError("memory_fraction must be above 0 and at most 1, as 0.9 or 90% is");
   const auto [engine, replica] = replica_of(workload, serving, footprint);
-  if (const std::string refusal = engine.refusal(replica); serving.engine && !refusal.empty())
+  if (const std::string refusal = engine.refusal(replica);
+      engine_of(workload, serving) && !refusal.empty())
     throw InputError(refusal);
-  return Starter(engine, replica).start();
+  return Starter(engine, replica, activation_cost).start();
 }
 
 }  // namespace gemmcast::engines

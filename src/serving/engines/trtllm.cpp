@@ -34,6 +34,10 @@ class Trtllm final : public Engine {
     return {2048, 8192};
   }
 
+  [[nodiscard]] Scheduling scheduling(Version /*version*/) const override {
+    return {.reserves_output = true};
+  }
+
   [[nodiscard]] double safe_fraction(const Replica& /*replica*/) const override { return 0.9; }
 
   [[nodiscard]] Budget budget(const Replica& r) const override {

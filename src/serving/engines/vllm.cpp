@@ -10,7 +10,8 @@ namespace {
 // Where its rules changed.
 constexpr Version kFirstV1{0, 8, 0}, kSmallerBatches{0, 8, 3}, kFlashInferSampler{0, 9, 0},
     kLastVolta{0, 10, 2}, kOnlyV1{0, 11, 0}, kNodeFlags{0, 11, 1}, kAutoLength{0, 14, 0},
-    kTritonSampler{0, 17, 0}, kCountsGraphs{0, 21, 0}, kSizedAfterWarmUp{0, 36, 0};
+    kAsyncScheduling{0, 14, 0}, kTritonSampler{0, 17, 0}, kCountsGraphs{0, 21, 0},
+    kSizedAfterWarmUp{0, 36, 0};
 
 /// Four copies in fp32.
 constexpr double kLogitBytes = 16;
@@ -74,6 +75,10 @@ class Vllm final : public Engine {
     const bool is_large = device.usable_gib >= 70 && sm != 80 && sm != 121;
     if (!is_large) return {r.version < kSmallerBatches ? 1024 : 256, 2048};
     return {1024, device.usable_gib >= 160 ? 16384 : 8192};
+  }
+
+  [[nodiscard]] Scheduling scheduling(Version version) const override {
+    return {.schedules_ahead = version >= kAsyncScheduling};
   }
 
   [[nodiscard]] double safe_fraction(const Replica& r) const override {
