@@ -52,6 +52,7 @@ const auto& overhead_infos() {
     {{"straggler_share", &O::straggler_share, kernel, 0.6}, kNetworks | kTraining},
     {{"request_ms", &O::request_ms, timing_method, 0.7}, kServing},
     {{"token_us", &O::token_us, timing_method, 0.7}, kServing},
+    {{"handover_ms", &O::handover_ms, timing_method, 0.7}, kServing},
     {{"gradient_bytes", &O::gradient_bytes, memory, 0.8}, kTraining},
     {{"optimizer_bytes", &O::optimizer_bytes, memory, 0.3}, kTraining},
     {{"logit_bytes", &O::logit_bytes, memory, 0.2}, kTraining},

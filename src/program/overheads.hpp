@@ -55,6 +55,9 @@ struct Overheads {
 
   /// A server's front end, before a request's first token: for itself, and for each prompt token.
   double request_ms = 10, token_us = 3;
+  /// Between a prefill pool and a decoding one, beside the cache's transfer: a router, and a
+  /// handshake.
+  double handover_ms = 60;
 
   /// For each parameter, and for each logit at the loss's peak.
   double gradient_bytes = 4, optimizer_bytes = 12, logit_bytes = 8;

@@ -18,11 +18,6 @@ constexpr std::size_t kRunFolds = 5;
 /// its meter.
 using Freedom = std::array<double, 7>;
 
-// What one framework keeps in memory or overlaps says nothing of another, so a typical one has
-// ZeRO's counts and the collectives' own times.
-constexpr Freedom kOfKind{1.5, 1.5, 0, 0, 1};
-constexpr Freedom kOfSoftware{0.7, 0.35, 1, 0, 0.5};
-constexpr Freedom kOfLab{0.1, 0.07, 0, 0, 0.05, 0.1};
 // A user's few runs must do the work of all those scopes. Most of it is put down to the user, and
 // so carries over to their other software and devices.
 constexpr std::array<Freedom, 3> kOfUser{
@@ -38,6 +33,28 @@ struct Sampling {
   double lab_weight = 160;
   bool takes_power = true;
 };
+
+/// How the built-in overheads of one kind of software are learnt.
+struct Pooling {
+  Freedom of_kind, of_software, of_lab;
+  Sampling sampling;
+  /// Of the labs, those for which an interval holds 90% of the runs.
+  double covered_labs;
+};
+
+Pooling pooling_of(Software::Kind kind) {
+  // A server's overheads are mostly its lab's: what a freer fit learns does harm at the next one.
+  if (kind == Software::Kind::serving)
+    return {{0.2, 0.25}, {0.7, 0.25}, {0.6, 1, 0, 0, 0, 1.5}, {24, 20, false}, 0.5};
+  // What one framework keeps in memory or overlaps says nothing of another, so a typical one has
+  // ZeRO's counts and the collectives' own times. So few labs have run these that the next may well
+  // be less like them than the median one.
+  return {{1.5, 1.5, 0, 0, 1},
+          {0.7, 0.35, 1, 0, 0.5},
+          {0.1, 0.07, 0, 0, 0.05, 0.1},
+          {.takes_power = false},
+          0.75};
+}
 
 learn::Prior prior_of(std::string scope, const MeasuredRun& like, const Freedom& freedom,
                       bool is_of_a_lab) {
@@ -196,20 +213,21 @@ void fit_overheads(JobModel& model, const Runs& runs, int threads) {
   }
   std::map<Software, std::set<std::uint32_t>> labs;
   for (const MeasuredRun* run : runs) labs[run->standing.software].insert(run->lab);
-  fit_scopes(model, runs, {.takes_power = false}, threads,
-             [&](const MeasuredRun& like, auto& priors) {
-               const Software& software = like.standing.software;
-               const std::array scopes = scopes_of(like);
-               priors.push_back(prior_of(scopes[0], like, kOfKind, false));
-               if (!software.name.empty())
-                 priors.push_back(prior_of(scopes[1], like, kOfSoftware, false));
-               // Where one lab alone has run some software, its habits cannot be told from that
-               // software's.
-               return labs[software].size() > 1 || software.name.empty()
-                          ? std::optional(prior_of(fmt::format("{} lab {}", scopes[0], like.lab),
-                                                   like, kOfLab, true))
-                          : std::nullopt;
-             });
+  if (runs.empty()) return;
+  const Pooling pooling = pooling_of(runs.front()->standing.software.kind);
+  fit_scopes(model, runs, pooling.sampling, threads, [&](const MeasuredRun& like, auto& priors) {
+    const Software& software = like.standing.software;
+    const std::array scopes = scopes_of(like);
+    priors.push_back(prior_of(scopes[0], like, pooling.of_kind, false));
+    if (!software.name.empty())
+      priors.push_back(prior_of(scopes[1], like, pooling.of_software, false));
+    // Where one lab alone has run some software, its habits cannot be told from that
+    // software's.
+    return labs[software].size() > 1 || software.name.empty()
+               ? std::optional(prior_of(fmt::format("{} lab {}", scopes[0], like.lab), like,
+                                        pooling.of_lab, true))
+               : std::nullopt;
+  });
 }
 
 void calibrate_jobs(JobModel& model, const Runs& runs, int threads) {
@@ -242,8 +260,8 @@ JobModel train_jobs(const Runs& runs, int threads, bool tries_labs) {
   JobModel model{.starts_from_built_in = false};
   std::map<Software::Kind, Runs> by_kind;
   for (const MeasuredRun* run : runs) by_kind[run->standing.software.kind].push_back(run);
-  learn::LabErrors errors;
   for (const auto& [kind, alike] : by_kind) {
+    learn::LabErrors errors;
     JobModel part{.starts_from_built_in = false};
     fit_overheads(part, alike, threads);
     model.offsets.merge(part.offsets);
@@ -258,9 +276,8 @@ JobModel train_jobs(const Runs& runs, int threads, bool tries_labs) {
             errors.add(standing.pool(), run.lab, standing.least_ms / predicted.step_ms,
                        standing.kinship(), *error);
         });
+    errors.store_in(model.error_ranges, pooling_of(kind).covered_labs);
   }
-  // So few labs have run whole jobs that the next may well be less like them than the median one.
-  errors.store_in(model.error_ranges, 0.75);
   return model;
 }
 

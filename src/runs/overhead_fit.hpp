@@ -8,7 +8,8 @@ namespace gemmcast {
 /// A selection of runs that are held elsewhere.
 using Runs = std::vector<const MeasuredRun*>;
 
-/// Replaces the model's offsets. A user's runs teach time and power at once.
+/// Replaces the model's offsets. A user's runs teach time and power at once. Labs' runs are all of
+/// one kind of software.
 void fit_overheads(JobModel& model, const Runs& runs, int threads);
 
 /// Fits one user's overheads to their runs, in place of any that the model has fitted before.

@@ -10,7 +10,7 @@ namespace gemmcast {
 namespace {
 
 // A 99th percentile needs about so many requests; a short run is repeated until it has the second.
-constexpr std::size_t kSteadyRequests = 10'000, kPooledRequests = 2'000;
+constexpr std::size_t kSteadyRequests = 10'000, kPooledRequests = 1'000;
 // As the usual benchmarks send, for each client.
 constexpr double kRounds = 10;
 // Standard deviations, at which a length is one in a thousand.
@@ -89,30 +89,32 @@ std::vector<Traffic::Request> requests_of(const Pattern& pattern, std::size_t ru
   return requests;
 }
 
-std::shared_ptr<const Traffic> traffic_of(const Serving& s, std::size_t runs, std::size_t count) {
-  if (s.traffic) return s.traffic;
+Pattern pattern_of(const Serving& s) {
   const Traffic::Facts facts = lengths_of(s);
-  const Pattern pattern{
-      {facts.input_tokens, facts.input_spread},
-      {facts.output_tokens, facts.output_spread},
-      std::max(s.input_tokens + s.output_tokens,
-               std::min(facts.longest_tokens, real(s.max_length.value_or(INT64_MAX)))),
-      1,
-      s.arrivals};
-  return std::make_shared<const Traffic>("", requests_of(pattern, runs, count));
+  Pattern pattern{{facts.input_tokens, facts.input_spread},
+                  {facts.output_tokens, facts.output_spread}};
+  if (s.max_length && facts.input_spread + facts.output_spread > 0)
+    pattern.longest_tokens = std::max(s.input_tokens + s.output_tokens, real(*s.max_length));
+  pattern.arrivals = s.arrivals;
+  return pattern;
 }
 
-/// One is enough where nothing is left to chance.
-std::size_t runs_of(const Serving& s, std::size_t count) {
-  const Traffic::Facts facts = lengths_of(s);
-  const bool is_random = facts.input_spread + facts.output_spread > 0 ||
-                         (s.rate_per_s && s.arrivals == Arrivals::poisson);
-  return is_random ? (kPooledRequests + count - 1) / count : 1;
+std::shared_ptr<const Traffic> traffic_of(const Serving& s, const Pattern& pattern,
+                                          std::size_t runs, std::size_t count) {
+  return s.traffic ? s.traffic
+                   : std::make_shared<const Traffic>("", requests_of(pattern, runs, count));
 }
 
 Load repeated(const Serving& s, Load::Kind kind, simulator::Feed feed) {
-  const std::size_t runs = runs_of(s, feed.count);
-  Load load{kind, traffic_of(s, runs, feed.count)};
+  // Answers of just one length would keep a closed loop in waves for ever. Real clients drift
+  // apart.
+  constexpr double kLeastLoopSpread = 0.03;
+  Pattern pattern = pattern_of(s);
+  if (feed.clients > 1U) pattern.output.spread = std::max(pattern.output.spread, kLeastLoopSpread);
+  const bool is_random = pattern.input.spread + pattern.output.spread > 0 ||
+                         (s.rate_per_s && s.arrivals == Arrivals::poisson);
+  const std::size_t runs = is_random ? (kPooledRequests + feed.count - 1) / feed.count : 1;
+  Load load{kind, traffic_of(s, pattern, runs, feed.count)};
   feed.traffic = load.traffic.get();
   for (std::size_t run = 0; run < runs; ++run) {
     feed.first = run * feed.count % load.traffic->requests().size();
@@ -186,7 +188,7 @@ Load saturating_load_of(const Serving& s, std::size_t replicas, double batch) {
   const std::size_t count =
       std::max({kPooledRequests, count_of(kRounds / 2 * batch * static_cast<double>(replicas)),
                 s.traffic ? std::min(kLongestLog, s.traffic->requests().size()) : 0});
-  Load load{Load::Kind::saturating, traffic_of(s, 1, count), {}, count / 4};
+  Load load{Load::Kind::saturating, traffic_of(s, pattern_of(s), 1, count), {}, count / 4};
   if (load.traffic->requests().size() > count + 1)
     load.traffic = std::make_shared<const Traffic>(load.traffic->excerpt(count));
   load.feeds.push_back(

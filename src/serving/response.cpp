@@ -44,7 +44,8 @@ std::pair<Response::Parts, std::optional<GpuPower>> Response::parts_ms(const Ove
   const TypicalSteps::Timed timed = m_steps.back().at(c);
   return {{timed.decode.total_ms(),
            m_steps.size() > 1 ? m_steps.front().at(c).prompt_ms : timed.prompt_ms,
-           c.request_ms + 1e-3 * c.token_us * m_input_tokens},
+           c.request_ms + 1e-3 * c.token_us * m_input_tokens +
+               (m_steps.size() > 1 ? c.handover_ms : 0)},
           timed.gpu_power};
 }
 

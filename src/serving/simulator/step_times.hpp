@@ -55,7 +55,7 @@ class StepTimes {
   /// The attention groups go in lockstep, and share the experts.
   double step_ms(std::span<const Batch> groups);
   /// To send a prompt's cache to another replica.
-  double handover_ms(double tokens) { return m_handover_ms.at(tokens); }
+  double handover_ms(double tokens) { return m_overheads.handover_ms + m_handover_ms.at(tokens); }
 
  private:
   [[nodiscard]] double device_ms(const workload::Workload& part, const Sequences& alike) const;
