@@ -37,10 +37,10 @@ TEST(Serving, KeepsLittlesLawAndTheMemorysRate) {
                                concurrency, pick(1, 2000), output))
                 .options.at(0)
                 .prediction;
-        const double turn_s = 1e-3 * (p.ttft_ms + (output - 1) * p.tpot_ms);
+        const double turn_s = 1e-3 * (p.ttft.mean_ms + (output - 1) * p.tpot.mean_ms);
         RC_ASSERT(std::abs(p.output_tokens_per_s / output * turn_s / concurrency - 1) < 0.1);
         RC_ASSERT(p.tpot_interval_ms.low > 2 * 7.5e9 / 3.4e9 &&
-                  p.tpot_interval_ms.contains(p.tpot_ms));
+                  p.tpot_interval_ms.contains(p.tpot.mean_ms));
         RC_ASSERT(p.memory.total_bytes() < 80 * 0x1p30);
       },
       20);
@@ -50,9 +50,10 @@ TEST(Serving, MeetsItsTargetsOrSaysWhatBinds) {
   const std::string job = "config=llama-3.1-70b device=h100-sxm rate=10 ";
   for (const ServingOption& option : served(job + "tpot=30 ttft=800").options) {
     EXPECT_TRUE(option.binds.empty() && option.prediction.fits);
-    EXPECT_TRUE(option.prediction.tpot_ms <= 30 && option.prediction.ttft_ms <= 800);
-    EXPECT_NEAR(static_cast<double>(option.replicas) * option.prediction.output_tokens_per_s,
-                10 * 256, 3);
+    EXPECT_TRUE(option.prediction.tpot.mean_ms <= 30 && option.prediction.ttft.mean_ms <= 800);
+    EXPECT_NEAR(
+        static_cast<double>(option.serving.replicas) * option.prediction.output_tokens_per_s,
+        10 * 256, 3);
   }
   EXPECT_TRUE(served(job + "tpot=1").options.at(0).binds.starts_with("time per output token"));
   EXPECT_TRUE(served(job + "gpus=1").options.at(0).binds.starts_with("memory"));

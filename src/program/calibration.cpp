@@ -45,7 +45,7 @@ Interval Calibration::interval_ms(const Standing& standing, double time_ms,
                                   double remoteness) const {
   // So many doublings from a user's runs, they say no more than another lab's.
   constexpr double kReach = 2;
-  Interval range = m_labs ? m_labs->runtime(standing.least_ms / time_ms, remoteness)
+  Interval range = m_labs ? m_labs->runtime(standing.limit_share(time_ms), remoteness)
                           : learn::assumed_error_range(Basis::specification);
   if (m_own) {
     range = learn::between(m_own->first, learn::wider(range, m_own->first),

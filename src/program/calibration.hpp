@@ -21,6 +21,10 @@ struct Standing {
 
   /// Of the ranges of error.
   [[nodiscard]] std::string pool() const { return std::string(to_string(software.kind)); }
+  /// A step that is nearer its peak is surer. Servers show no such trend from lab to lab.
+  [[nodiscard]] double limit_share(double step_ms) const {
+    return software.kind == Software::Kind::serving ? 0.5 : least_ms / step_ms;
+  }
   /// As for kernels: how close the nearest measured relative is.
   [[nodiscard]] std::size_t kinship() const {
     return basis == Basis::specification ? learn::kUnrelated : 0;

@@ -21,6 +21,14 @@ double touched_experts(const workload::MatMul& layer, double rows) {
   return real(layer.experts) * (1 - std::pow(1 - real(layer.active) / real(layer.experts), rows));
 }
 
+/// A loss keeps the load even in training, and a balancer does so on average in a wide server.
+ops::experts::Routing routing_of(const Job& job) {
+  using enum ops::experts::Routing::Kind;
+  if (job.trains()) return {};
+  return balances_experts(job) ? ops::experts::Routing{random}
+                               : ops::experts::Routing{power_law, 1.01};
+}
+
 class Lowering {
  public:
   Lowering(const workload::Workload& workload, const Job& job, const Step& step)
@@ -196,20 +204,31 @@ class Lowering {
     const std::int64_t group = tensor * m_layout.expert;
     // Each of the group's GPUs brings its share of one tensor group's tokens.
     const double own_tokens = real(layer.m) * m_tokens / real(m_layout.tensor);
-    const ops::experts::Shape shape{
-        whole(own_tokens * real(group)), layer.n, whole(padded(real(layer.k), real(tensor))),
-        expert_slots(layer, m_job), layer.active, tensor, m_layout.expert, m_has_gate,
-        // A loss keeps the load even in training.
-        m_trains ? ops::experts::Routing{}
-                 : ops::experts::Routing{ops::experts::Routing::Kind::power_law, 1.01}};
+    const double all_tokens = real(whole(own_tokens * real(group)));
+    // Tokens go to their experts and back, unless it is less to give every GPU all of them.
+    const bool is_routed =
+        m_layout.expert > 1 && (m_trains || (m_layout.attention_data > 1 && layer.active < group));
+    // The measured kernels sort and pass over every GPU's tokens. A server's GPU that is sent only
+    // its own has as many as in a layer over `active` GPUs.
+    const std::int64_t ranks =
+        is_routed && !m_trains ? std::min(m_layout.expert, layer.active) : m_layout.expert;
+    const ops::experts::Shape shape{whole(own_tokens * real(tensor * ranks)),
+                                    layer.n,
+                                    whole(padded(real(layer.k), real(tensor))),
+                                    expert_slots(layer, m_job) / m_layout.expert * ranks,
+                                    layer.active,
+                                    tensor,
+                                    ranks,
+                                    m_has_gate,
+                                    routing_of(m_job)};
     const double rows = own_tokens * real(tensor * layer.active);
     Task task{.kind = Kind::experts,
               .kernels = 6,
               .operations = 2 * rows * shape.weights(),
               .gemm = precision_of(*m_current, m_job),
               .fused = shape};
-    task.bytes = touched_experts(layer, real(shape.tokens)) / real(m_layout.expert) *
-                 shape.weights() * task.gemm.weight_bytes();
+    task.bytes = touched_experts(layer, all_tokens) / real(m_layout.expert) * shape.weights() *
+                 task.gemm.weight_bytes();
     emit(task);
     count_operations(task.operations);
     task.is_backward = true;
@@ -217,13 +236,10 @@ class Lowering {
     if (m_trains) emit(task);
     hold(rows * real(layer.n), rows * real(shape.width()), 0);
     const double token_bytes = real(layer.n) * m_bytes;
-    // Tokens go to their experts and back, unless it is less to give every GPU all of them.
-    const bool is_routed =
-        m_layout.expert > 1 && (m_trains || (m_layout.attention_data > 1 && layer.active < group));
     if (is_routed)
       return wait_for(
           {Collective::all_to_all, own_tokens * real(layer.active) * token_bytes, group}, 2);
-    wait_for({Collective::all_reduce, real(shape.tokens) * token_bytes, group});
+    wait_for({Collective::all_reduce, all_tokens * token_bytes, group});
   }
 
   void add(const workload::Convolution& conv) {

@@ -28,6 +28,9 @@ Gemm precision_of(const workload::Operation& operation, const Job& job);
 
 /// The GPUs that divide each expert.
 std::int64_t expert_tensor(const Job& job);
+/// Spread over more than a node's 8 GPUs, a server's busiest experts would hold up all the others,
+/// so it is taken to move and repeat them by their load.
+inline bool balances_experts(const Job& job) { return job.layout.expert > 8; }
 /// Its experts, and so many repeated ones that each GPU has as many as the fullest.
 std::int64_t expert_slots(const workload::MatMul& layer, const Job& job);
 

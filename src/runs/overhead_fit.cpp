@@ -273,7 +273,7 @@ JobModel train_jobs(const Runs& runs, int threads, bool tries_labs) {
         [&](const MeasuredRun& run, const MeasuredRun::Predicted& predicted) {
           const Standing& standing = run.standing;
           if (const auto error = run.step_log_error(predicted))
-            errors.add(standing.pool(), run.lab, standing.least_ms / predicted.step_ms,
+            errors.add(standing.pool(), run.lab, standing.limit_share(predicted.step_ms),
                        standing.kinship(), *error);
         });
     errors.store_in(model.error_ranges, pooling_of(kind).covered_labs);

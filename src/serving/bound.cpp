@@ -80,9 +80,16 @@ double WorkBound::most_batch(const Targets& targets, double most) {
   // Short answers count as much as long ones in a mean TPOT, and have shorter contexts.
   constexpr double kMargin = 1.1;
   const double most_tpot_ms = kMargin * most_ms(targets.tpot_ms, targets.tpot_p99_ms);
+  // Of the other requests' prompts, the least share that falls among a request's decoding steps. A
+  // batch that starts together, or that has not drifted apart, can escape them all.
+  const Serving& s = m_serving;
+  const bool is_staggered = s.batching == Batching::continuous && (s.traffic || !s.requests) &&
+                            (s.rate_per_s || s.output_tokens >= 64);
   const auto holds = [&](double batch) {
-    return m_steps == 0 ||
-           step_ms(batch, 0) <= most_tpot_ms * simulator::tokens_per_step(m_serving);
+    if (m_steps == 0) return true;
+    const Point point = at(batch);
+    return std::lerp(point.least_tpot_ms, point.even_tpot_ms,
+                     is_staggered ? 0.8 * (1 - 1 / batch) : 0) <= most_tpot_ms;
   };
   if (!holds(1) || least_ttft_ms() > kMargin * most_ms(targets.ttft_ms, targets.ttft_p99_ms))
     return 0;

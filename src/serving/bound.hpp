@@ -21,7 +21,7 @@ class WorkBound {
   Point at(double batch);
   /// Of a prompt on an idle replica.
   double least_ttft_ms();
-  /// The largest batch, up to `most`, whose decoding steps are within the targets; or else 0.
+  /// The largest batch, up to `most`, that could be within the targets; or else 0.
   double most_batch(const Targets& targets, double most);
   /// 0 where a request alone misses a target.
   double most_rate_per_s(const Targets& targets);

@@ -177,9 +177,10 @@ Load load_of(const Serving& s, std::size_t replicas, double batch) {
   const double ms_per_s = 1e3 / (*s.rate_per_s * copies);
   if (requests) return repeated(s, finite, {.count = *requests, .ms_per_s = ms_per_s});
   const std::size_t count = std::max(kSteadyRequests, count_of(kRounds / 2 * batch * copies));
+  const std::size_t warm_up = count_of(100 + 2 * batch * copies);
   Load load = repeated(s, steady_rate,
-                       {.count = count + count / 4, .is_endless = true, .ms_per_s = ms_per_s});
-  load.warm_up_requests = count / 4;
+                       {.count = count + warm_up, .is_endless = true, .ms_per_s = ms_per_s});
+  load.warm_up_requests = warm_up;
   return load;
 }
 

@@ -22,6 +22,15 @@ struct Candidate {
   Order least{};
 };
 
+/// Whether it draws well under both its own limit and that cluster's. A prefill pool may not.
+bool is_free(const ServingOption& option, const Cluster& cluster) {
+  const double limit_w =
+      std::min(option.serving.cluster.power_limit_w.value_or(cluster.device->tdp_w),
+               cluster.power_limit_w.value());
+  return !option.serving.is_disaggregated &&
+         option.prediction.gpu_power.value().interval_w.high < limit_w;
+}
+
 class ServingSearch {
  public:
   ServingSearch(Costs& costs, const workload::Workload& workload, const Serving& like,
@@ -68,7 +77,11 @@ class ServingSearch {
         const Order best = order_of(m_options.front());
         const bool has_enough = best[0] == 0 ? m_options.size() >= top || candidate.least[0] > 0
                                              : m_options.size() >= kClosest;
-        if (has_enough && candidate.least > best) break;
+        // A tie is not worth the search.
+        const auto counted = [](const Order& order) {
+          return std::tuple(order[0], order[1], order[2]);
+        };
+        if (has_enough && counted(candidate.least) >= counted(best)) break;
       }
       m_options.push_back(m_sizing.sized(candidate.serving));
       rank();
@@ -172,6 +185,11 @@ class ServingSearch {
     return power::sweep_limits<ServingOption>(
         serving.cluster, {built_in_saving_error(), m_goal.most_slowdown_pct},
         [&](const Cluster& cluster) {
+          // A limit that the board does not reach changes nothing.
+          if (is_free(last, cluster)) {
+            last.serving.cluster = cluster;
+            return last;
+          }
           // A lower limit is of no use where a higher one misses the goal.
           if (last.binds.empty()) return last = m_sizing.sized(placed_on(serving, cluster), &last);
           Server server(m_costs, m_workload, placed_on(last.serving, cluster));
@@ -253,15 +271,26 @@ class ServingSearch {
     if (s.rate_per_s) {
       const double allowed =
           std::floor(real(m_goal.layout.gpus.value_or(INT32_MAX)) / real(s.layout.gpus));
-      s.replicas = m_goal.replicas.value_or(whole(std::min(allowed, *s.rate_per_s / rate_per_s)));
+      const double capacity_per_s = kMargin * bound.most_rate_per_s({});
+      s.replicas = m_goal.replicas.value_or(whole(
+          std::min(allowed, *s.rate_per_s / std::min(rate_per_s, kMostLoad * capacity_per_s))));
       s.rate_per_s = *s.rate_per_s / real(s.replicas);
-      p.is_overloaded = *s.rate_per_s > kMargin * bound.most_rate_per_s({});
-      rate_per_s = p.is_overloaded ? kMargin * bound.most_rate_per_s({}) : *s.rate_per_s;
+      p.is_overloaded = *s.rate_per_s > capacity_per_s;
+      rate_per_s = std::min(capacity_per_s, *s.rate_per_s);
+      if (s.is_disaggregated) p.prefill_pool = least_prefill_pool(s);
     }
     p.output_tokens_per_s = rate_per_s * s.output_tokens;
     p.gpu_power = {s.device().idle_w};
     p.joules_per_token = s.device().idle_w / option.tokens_per_gpu_s();
     return order_of(option);
+  }
+
+  /// It holds the weights, whatever its split.
+  [[nodiscard]] PrefillPool least_prefill_pool(Serving serving) const {
+    serving.layout = {};
+    const double gpus =
+        std::ceil(memory_of(m_workload, serving).weights_bytes / serving.device().usable_bytes());
+    return {.gpus = gpus / real(serving.replicas)};
   }
 
   [[nodiscard]] Order order_of(const ServingOption& option) const {

@@ -8,9 +8,6 @@
 namespace gemmcast {
 namespace {
 
-// Of what a pool could serve, the most that a plan asks of it where it may choose. Above this, its
-// queue is at the mercy of small errors.
-constexpr double kMostLoad = 0.9;
 // A load at which requests hardly ever meet, over the rate of one request after another.
 constexpr double kLightLoad = 0.01;
 
@@ -74,6 +71,12 @@ double light_rate_per_s(Server& server) {
       WorkBound(server.prompt_pool()).least_ttft_ms() +
       (server.serving().output_tokens - 1) * WorkBound(server.pool()).at(1).least_tpot_ms;
   return kLightLoad * 1e3 / alone_ms;
+}
+
+/// Whether only a lower power limit sets the two apart.
+bool is_slower(const Serving& one, const Serving& other) {
+  return one.cluster.power_limit_w &&
+         one.cluster.power_limit_w < other.cluster.power_limit_w.value_or(other.device().tdp_w);
 }
 
 bool can_serve(const Start& start) { return start.failure.empty() && start.rejection.empty(); }
@@ -224,6 +227,8 @@ ServingOption Sizing::fewest_replicas(const Serving& serving, const ServingOptio
   Range range{least, std::clamp(std::ceil(rate_per_s / light_rate_per_s(server)), least, allowed)};
   if (near != nullptr) {
     std::tie(range.guess, range.stride) = std::pair(real(near->serving.replicas), 1.02);
+    if (is_slower(serving, near->serving))
+      range.cheapest = std::clamp(range.guess, least, range.surest);
   } else if (const double most_per_s = WorkBound(server.pool()).most_rate_per_s(m_goal.targets);
              most_per_s > 0) {
     range.guess = rate_per_s / most_per_s;

@@ -6,6 +6,10 @@
 
 namespace gemmcast {
 
+/// Of what a pool could serve, the most that a plan asks of it where it may choose. Above this, its
+/// queue is at the mercy of small errors.
+inline constexpr double kMostLoad = 0.9;
+
 /// How many times over the goal it is at worst, and in what. It is 0 for one that meets it.
 std::pair<double, std::string> excess_of(const ServingOption& option, const ServingGoal& goal);
 

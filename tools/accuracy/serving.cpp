@@ -257,40 +257,37 @@ std::string test_serving(Bench& bench) {
       fmt::print(f, "}}\n");
     }
     fclose(f);
-  }  // TEMP
-  const AllServed steady = such_that(all, is_steady);
-  const AllServed plain = such_that(steady, [](const Served& one) { return !has_feature(one); });
-  std::string text =
-      "| Test | Settings | TPOT, mean | TPOT, median | TPOT in its 90% interval | Its width | "
-      "TTFT, median | "
-      "TTFT's p99 over its mean | TPOT's p99 over its mean | Throughput, median |\n"
-      "|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n";
-  text += serving_line("Serving, each lab left out", plain) + lines_by_lab(plain);
-  text += serving_line("… short or overloaded runs", such_that(all, std::not_fn(is_steady)));
-  for (const auto& [feature, mark] : {std::pair{"disaggregation", "prefill_gpus"},
-                                      {"speculation", "draft_tokens"},
-                                      {"prefix caches", "prefix_hit_rate"}}) {
-    text += serving_line(
-        fmt::format("… {}", feature),
-        such_that(steady, [name = mark](const Served& one) { return !one.cell(name).empty(); }));
-  }
-  if (getenv("SHORT")) return text + speculation_line(all);  // TEMP
-  if (!bench.is_quick()) {
-    text += serving_line("Calibrated on two runs of a server",
-                         served_by(runs, calibrated_on_two(runs, unseen)));
-    for (const auto& [test, name, folds] :
-         {std::tuple{"Models held out, on `llm/`", "config", Folds{.of_overheads = 5}},
-          {"Each GPU left out, on `llm/`", "device", Folds{}}}) {
-      Models models = held_out_by(runs, column(name), folds);
-      for (std::size_t at = 0; at < runs.size(); ++at) {
-        if (!is_of_llm(runs[at])) models[at] = nullptr;
-      }
-      AllServed tested = served_by(runs, models);
-      text += serving_line(test, tested);
-      if (getenv("DUMP")) text += lines_by_lab(tested);  // TEMP
+    const AllServed steady = such_that(all, is_steady);
+    const AllServed plain = such_that(steady, [](const Served& one) { return !has_feature(one); });
+    std::string text =
+        "| Test | Settings | TPOT, mean | TPOT, median | TPOT in its 90% interval | Its width | "
+        "TTFT, median | "
+        "TTFT's p99 over its mean | TPOT's p99 over its mean | Throughput, median |\n"
+        "|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n";
+    text += serving_line("Serving, each lab left out", plain) + lines_by_lab(plain);
+    text += serving_line("… short or overloaded runs", such_that(all, std::not_fn(is_steady)));
+    for (const auto& [feature, mark] : {std::pair{"disaggregation", "prefill_gpus"},
+                                        {"speculation", "draft_tokens"},
+                                        {"prefix caches", "prefix_hit_rate"}}) {
+      text += serving_line(
+          fmt::format("… {}", feature),
+          such_that(steady, [name = mark](const Served& one) { return !one.cell(name).empty(); }));
     }
+    if (!bench.is_quick()) {
+      text += serving_line("Calibrated on two runs of a server",
+                           served_by(runs, calibrated_on_two(runs, unseen)));
+      for (const auto& [test, name, folds] :
+           {std::tuple{"Models held out, on `llm/`", "config", Folds{.of_overheads = 5}},
+            {"Each GPU left out, on `llm/`", "device", Folds{}}}) {
+        Models models = held_out_by(runs, column(name), folds);
+        for (std::size_t at = 0; at < runs.size(); ++at) {
+          if (!is_of_llm(runs[at])) models[at] = nullptr;
+        }
+
+        text += serving_line(test, served_by(runs, models));
+      }
+    }
+    return text + speculation_line(all);
   }
-  return text + speculation_line(all);
-}
 
 }  // namespace gemmcast::accuracy

@@ -66,6 +66,10 @@ void add_general_notes(const Engine& engine, const Replica& replica, std::int64_
     notes.emplace_back(
         "The config names code of its own. If the engine asks to run it, read it before you add "
         "the flag that trusts it.");
+  if (balances_experts(s))
+    notes.emplace_back(
+        "The plan takes the experts' load to be balanced. Turn on the engine's balancer (EPLB), "
+        "which not every model has.");
   if (s.batching != Batching::continuous)
     notes.emplace_back(
         "A server batches continuously: send it the requests as the plan's batching does.");

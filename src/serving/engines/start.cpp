@@ -61,9 +61,14 @@ class Starter {
 
  private:
   Start with_batch(double max_batch) {
+    // The experts' workspace is for all groups' chunks, so a wide replica must take smaller ones.
+    constexpr std::int64_t kMostStepTokens = 1 << 17;
     const Serving& s = m_serving;
-    Limits& limits = m_replica.limits = {std::min(whole(max_batch), m_usual.most_batch),
-                                         s.chunk_tokens.value_or(m_usual.chunk_tokens)};
+    const std::int64_t wide_chunk_tokens =
+        std::max<std::int64_t>(1024, kMostStepTokens / s.layout.attention_data / 1024 * 1024);
+    Limits& limits = m_replica.limits = {
+        std::min(whole(max_batch), m_usual.most_batch),
+        s.chunk_tokens.value_or(std::min(m_usual.chunk_tokens, wide_chunk_tokens))};
     if (m_usual.does_chunk_hold_batch) {
       const std::int64_t queries = s.draft_tokens.value_or(0) + 1;
       limits.chunk_tokens =

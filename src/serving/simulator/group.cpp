@@ -37,20 +37,22 @@ Group::Running Group::placed(const Sequence& sequence) const {
   const double steps = steps_left(sequence);
   const double blocks_bytes = m_block_bytes * static_cast<double>(sequence.prefix.hashes.size());
   const double first_bytes = paged_bytes(length_of(sequence));
-  if (steps <= 0) return {sequence, first_bytes - blocks_bytes};
+  if (steps <= 0) return {sequence, steps, first_bytes - blocks_bytes};
   const double last_bytes = paged_bytes(sequence.input_tokens + sequence.output_tokens);
   if (m_pool.scheduling.reserves_output || m_pool.is_static)
-    return {sequence, last_bytes - blocks_bytes};
-  return {sequence, first_bytes - blocks_bytes, (last_bytes - first_bytes) / steps};
+    return {sequence, steps, last_bytes - blocks_bytes};
+  return {sequence, steps, first_bytes - blocks_bytes, (last_bytes - first_bytes) / steps};
 }
 
 std::optional<Sequence> Group::preempt() {
   if (m_decoding.size() <= 1 || used_bytes() + m_growth_bytes <= m_pool.cache_bytes) return {};
-  const auto newest = std::ranges::max_element(
-      m_decoding, {}, [&](const Turn& turn) { return m_slots[turn.slot].sequence.ordinal; });
+  const auto newest = std::ranges::max_element(m_decoding, {}, &Turn::ordinal);
   const std::size_t slot = newest->slot;
-  m_decoding.erase(newest);
-  std::make_heap(m_decoding.begin(), m_decoding.end());
+  // It rises to the top of the heap, and is taken from there.
+  newest->last_step = -1;
+  std::push_heap(m_decoding.begin(), newest + 1);
+  std::pop_heap(m_decoding.begin(), m_decoding.end());
+  m_decoding.pop_back();
   const double steps = m_steps - m_slots[slot].first_step;
   Sequence sequence = stop_decoding(slot);
   sequence.generated = std::min(sequence.output_tokens - 1,
@@ -77,19 +79,19 @@ void Group::schedule_chunk(Running& prompt, Batch& batch) {
   m_tokens_left -= tokens;
 }
 
-bool Group::has_room(const Sequence& sequence) const {
+bool Group::has_room(const Running& running) const {
+  const Sequence& sequence = running.sequence;
   if (size() == 0) return true;
   if (m_tokens_left < 1 || static_cast<double>(size()) >= m_pool.max_batch) return false;
   const std::size_t new_blocks =
       sequence.prefix.hashes.size() - m_prefixes.shared_blocks(sequence.prefix);
-  const Running running = placed(sequence);
   return used_bytes() + m_growth_bytes + running.bytes + running.growth_bytes +
              m_block_bytes * static_cast<double>(new_blocks) <=
          m_pool.cache_bytes;
 }
 
-double Group::admit(const Sequence& sequence, Batch& batch) {
-  Running running = placed(sequence);
+double Group::admit(Running running, Batch& batch) {
+  const Sequence& sequence = running.sequence;
   const double held_tokens =
       sequence.prefix.hashes.empty()
           ? std::floor(m_pool.prefix_hit_share * sequence.input_tokens)
@@ -137,7 +139,7 @@ void Group::start_decoding(Running running) {
   m_free_slots.pop_back();
   m_slots[slot] = running;
   if (!running.sequence.first_token_ms) m_handed_over.push_back(slot);
-  m_decoding.push_back({m_steps + steps_left(running.sequence), slot});
+  m_decoding.push_back({m_steps + running.steps, running.sequence.ordinal, slot});
   std::push_heap(m_decoding.begin(), m_decoding.end());
 }
 
@@ -175,7 +177,7 @@ double Group::finish_steps(double steps, double first_ms, std::vector<Sequence>&
        ++prompt) {
     Sequence& sequence = prompt->sequence;
     if (m_pool.role == Role::both && !sequence.first_token_ms) sequence.first_token_ms = first_ms;
-    if (steps_left(sequence) > 0) {
+    if (prompt->steps > 0) {
       start_decoding(*prompt);
       continue;
     }

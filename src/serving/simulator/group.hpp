@@ -47,28 +47,10 @@ struct Pool {
 /// The requests that one attention group runs, and their paged cache.
 class Group {
  public:
-  /// The pool must outlive it.
-  explicit Group(const Pool& pool);
-
-  [[nodiscard]] std::size_t size() const { return m_prompts.size() + m_decoding.size(); }
-
-  /// Takes out the newest request, if the cache cannot grow by another step.
-  std::optional<Sequence> preempt();
-  /// Begins a step, with the prompts that are under way.
-  void begin_step(Batch& batch);
-  /// Into the step that has begun. An empty group takes any request.
-  [[nodiscard]] bool has_room(const Sequence& sequence) const;
-  /// Gives the tokens that the prefix cache held.
-  double admit(const Sequence& sequence, Batch& batch);
-  /// Adds the sequences that decode, and gives the most such steps before anything changes.
-  double close_step(Batch& batch);
-  /// The steps were as the last one that was closed, and the first of them ended at `first_ms`.
-  /// Gives the most bytes that the cache held.
-  double finish_steps(double steps, double first_ms, std::vector<Sequence>& finished);
-
- private:
   struct Running {
     Sequence sequence;
+    /// In which it has yet to decode, as of its admission.
+    double steps = 0;
     /// Its own, beside the blocks that it pins: now or at `first_step`, and more in each step.
     double bytes = 0, growth_bytes = 0;
     /// Of a prompt.
@@ -76,17 +58,39 @@ class Group {
     /// By the group's count of decoding steps.
     double first_step = 0;
   };
+
+  /// The pool must outlive it.
+  explicit Group(const Pool& pool);
+
+  [[nodiscard]] std::size_t size() const { return m_prompts.size() + m_decoding.size(); }
+
+  /// As any group of the pool would run it.
+  [[nodiscard]] Running placed(const Sequence& sequence) const;
+  /// Takes out the newest request, if the cache cannot grow by another step.
+  std::optional<Sequence> preempt();
+  /// Begins a step, with the prompts that are under way.
+  void begin_step(Batch& batch);
+  /// Into the step that has begun. An empty group takes any request.
+  [[nodiscard]] bool has_room(const Running& running) const;
+  /// Gives the tokens that the prefix cache held.
+  double admit(Running running, Batch& batch);
+  /// Adds the sequences that decode, and gives the most such steps before anything changes.
+  double close_step(Batch& batch);
+  /// The steps were as the last one that was closed, and the first of them ended at `first_ms`.
+  /// Gives the most bytes that the cache held.
+  double finish_steps(double steps, double first_ms, std::vector<Sequence>& finished);
+
+ private:
   /// The heap's order.
   struct Turn {
     double last_step;
-    std::size_t slot;
+    std::size_t ordinal, slot;
     bool operator<(const Turn& other) const { return last_step > other.last_step; }
   };
 
   [[nodiscard]] double used_bytes() const;
   [[nodiscard]] double paged_bytes(double tokens) const;
   [[nodiscard]] double steps_left(const Sequence& sequence) const;
-  [[nodiscard]] Running placed(const Sequence& sequence) const;
   void schedule_chunk(Running& prompt, Batch& batch);
   void start_decoding(Running running);
   Sequence stop_decoding(std::size_t slot);

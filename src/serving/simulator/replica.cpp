@@ -30,14 +30,15 @@ void Replica::advance(std::vector<Sequence>& finished) {
 void Replica::admit_ready(double seen_ms) {
   while (!m_queue.empty() && m_queue.front().ready_ms <= seen_ms) {
     const Sequence& next = m_queue.front();
+    const Group::Running placed = m_groups.front().placed(next);
     std::optional<std::size_t> emptiest;
     for (std::size_t at = 0; at < m_groups.size(); ++at) {
       if ((!emptiest || m_groups[at].size() < m_groups[*emptiest].size()) &&
-          m_groups[at].has_room(next))
+          m_groups[at].has_room(placed))
         emptiest = at;
     }
     if (!emptiest) return;
-    const double hit_tokens = m_groups[*emptiest].admit(next, m_batches[*emptiest]);
+    const double hit_tokens = m_groups[*emptiest].admit(placed, m_batches[*emptiest]);
     if (!next.first_token_ms) {
       m_tally.input_tokens += next.input_tokens;
       m_tally.hit_tokens += hit_tokens;

@@ -100,13 +100,17 @@ double StepTimes::drafts_ms(double sequences, double mean_keys, double all_seque
 }
 
 double StepTimes::step_ms(std::span<const Batch> groups) {
+  const Batch& fullest = *std::ranges::max_element(groups, {}, &Batch::keys);
   // A pipeline has a microbatch on each stage, and the step is their way through all stages.
   double slowest_ms = 0, all_tokens = 0, most_sampled = 0, passes = 0, busy_stages = 1;
-  Batch fullest;
   for (const Batch& batch : groups) {
-    if (batch.decoding + batch.chunks == 0) continue;
     const double decoding = std::ceil(batch.decoding / m_microbatches);
     double tokens = decoding * (m_drafts + 1), sampled = tokens;
+    // Of the groups that only decode, the one with most keys is the slowest.
+    if (batch.chunks == 0 && &batch != &fullest) {
+      all_tokens += tokens;
+      continue;
+    }
     double own_ms = decoding > 0 ? m_decode_ms.at(decoding, batch.keys / batch.decoding) : 0;
     if (batch.chunks > 0) {
       const double pieces = std::max(std::ceil(batch.chunk_tokens / m_chunk_tokens),
@@ -121,7 +125,6 @@ double StepTimes::step_ms(std::span<const Batch> groups) {
     all_tokens += tokens;
     most_sampled = std::max(most_sampled, sampled);
     busy_stages = std::max({busy_stages, batch.decoding, passes});
-    if (batch.decoding > fullest.decoding) fullest = batch;
   }
   double pass_ms = slowest_ms + m_experts_ms.at(all_tokens);
   pass_ms += m_host.wait_ms(passes > 0 ? Phase::prefill : Phase::decode, most_sampled, pass_ms,
