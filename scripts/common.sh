@@ -114,17 +114,18 @@ install_pytorch() {
 # Puts vLLM and SGLang in build-engines/, with PyTorch for the CPU, unless they are up to date.
 install_engines() {
   local folder="$root/build-engines" lists=("$root"/tests/engines/{requirements,engines}.txt)
-  cat "${lists[@]}" | cmp -s - "$folder/installed.txt" && return 0
+  [[ -d "$folder/llama.cpp" ]] && cat "${lists[@]}" | cmp -s - "$folder/installed.txt" && return 0
   if ! command -v micromamba >/dev/null; then
-    say "the engines need PyTorch for the CPU from conda-forge: install micromamba"
+    say "the engines need llama.cpp, and PyTorch for the CPU, from conda-forge: install micromamba"
     return 1
   fi
   rm -rf "$folder"
-  say "installing vLLM and SGLang into build-engines/ (2.7 GB)"
+  say "installing vLLM, SGLang and llama.cpp into build-engines/ (3.6 GB)"
   micromamba create --quiet --yes --prefix "$folder" --channel conda-forge python=3.11 pip \
     pytorch-cpu=2.13.0 'torchvision=0.28.0=cpu*' >&2
   "$folder/bin/pip" install --quiet --disable-pip-version-check -r "${lists[0]}" >&2
   "$folder/bin/pip" install --quiet --disable-pip-version-check --no-deps -r "${lists[1]}" >&2
+  micromamba create --quiet --yes --prefix "$folder/llama.cpp" --channel conda-forge 'llama.cpp=9222=cpu*' >&2
   cat "${lists[@]}" >"$folder/installed.txt"
 }
 

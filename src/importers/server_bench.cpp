@@ -208,7 +208,7 @@ void emit_server_result(Reading& reading, Cells result, std::string_view usual_e
   } else if (number("max_concurrency")) {
     reading.set("concurrency", std::min(*number("max_concurrency"), *requests / replicas));
   } else {
-    reading.set_text("batching", "offline");
+    reading.set_text("batching", "offline").set("concurrency", *requests / replicas);
   }
   reading.emit();
 }

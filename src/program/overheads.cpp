@@ -181,37 +181,28 @@ Overheads overheads_of(const JobModel& model, const Software& software, const De
   const std::array scopes = scopes_of(software, device);
   Overheads start = model.starts_from_built_in ? overheads_of(built_in_jobs(), software, device)
                                                : starting_overheads(software.kind);
-  if (const char* ov = getenv("GC_OV"); ov && software.kind == Software::Kind::serving) {
-    Overheads o = starting_overheads(software.kind);
-    o.power = start.power;
-    std::string t = std::string(",") + ov;
-    for (const auto& info : overhead_infos())
-      for (std::string pre : {std::string(), software.name + "."})
-        if (auto at = t.find("," + pre + std::string(info.name) + "="); at != t.npos)
-          o.*info.member = atof(t.c_str() + t.find('=', at) + 1);
-    return o;
-    take_stated(model, scopes, overhead_infos(), start);
-    take_stated(model, scopes, power_infos(), start.power);
-    learn::ConstantOffsets shift{};
-    const auto add = [&](std::size_t at, double value) { shift[at] += value; };
-    for_each_value(model.offsets, scopes, overhead_list(software.kind), add);
-    for_each_value(model.offsets, power_scopes_of(device), overhead_list(software.kind), add);
-    return shifted(start, shift);
-  }
+  take_stated(model, scopes, overhead_infos(), start);
+  take_stated(model, scopes, power_infos(), start.power);
+  learn::ConstantOffsets shift{};
+  const auto add = [&](std::size_t at, double value) { shift[at] += value; };
+  for_each_value(model.offsets, scopes, overhead_list(software.kind), add);
+  for_each_value(model.offsets, power_scopes_of(device), overhead_list(software.kind), add);
+  return shifted(start, shift);
+}
 
-  JobModel::Values::mapped_type named_values(const Overheads& overheads) {
-    JobModel::Values::mapped_type values;
-    for (const OverheadInfo& info : overhead_infos())
-      values.emplace(info.name, overheads.*info.member);
-    return values;
-  }
+JobModel::Values::mapped_type named_values(const Overheads& overheads) {
+  JobModel::Values::mapped_type values;
+  for (const OverheadInfo& info : overhead_infos())
+    values.emplace(info.name, overheads.*info.member);
+  return values;
+}
 
-  Overheads shifted(const Overheads& overheads, const learn::ConstantOffsets& shift) {
-    Overheads moved = learn::shifted_by(overheads, overhead_infos(), shift);
-    learn::ConstantOffsets of_power{};
-    std::ranges::copy(std::span(shift).subspan(overhead_infos().size()), of_power.begin());
-    moved.power = learn::shifted_by(overheads.power, power_infos(), of_power);
-    return moved;
-  }
+Overheads shifted(const Overheads& overheads, const learn::ConstantOffsets& shift) {
+  Overheads moved = learn::shifted_by(overheads, overhead_infos(), shift);
+  learn::ConstantOffsets of_power{};
+  std::ranges::copy(std::span(shift).subspan(overhead_infos().size()), of_power.begin());
+  moved.power = learn::shifted_by(overheads.power, power_infos(), of_power);
+  return moved;
+}
 
 }  // namespace gemmcast

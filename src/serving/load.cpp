@@ -219,9 +219,9 @@ Serving with_traffic(Serving serving, std::shared_ptr<const Traffic> traffic) {
 std::shared_ptr<const Traffic> traffic_of_kind(std::string_view name) {
   // Fitted to the first 2,000 requests of Azure's two logs of 2023, and of Mooncake's.
   static const std::array<Pattern, kTrafficKinds.size()> patterns{{
-      {{1105, 0.85}, {265, 0.64}, 8192, 4.72},
-      {{1987, 1.0}, {29.5, 2.3}, 8192, 2.34, Arrivals::poisson, 5, 130},
-      {{13721, 1.3}, {352, 0.7}, 126'000, 2.99},
+      {{1105, 0.89}, {265, 0.65}, 9000, 4.72},
+      {{1987, 0.97}, {29.5, 2.54}, 16'384, 2.34, Arrivals::poisson, 10, 110},
+      {{13721, 1.32}, {352, 0.71}, 126'000, 2.99},
   }};
   const auto* kind = std::ranges::find(kTrafficKinds, name);
   if (kind == kTrafficKinds.end()) return nullptr;

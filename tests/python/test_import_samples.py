@@ -12,7 +12,7 @@ pytestmark = needs_shared
 FACTS = {
     "vllm-bench/gemma-31b_overloaded.json": (
         1,
-        {0: "requests=1000 tpot_ms=127.17 output_tokens_per_s=380.66 rate=None"},
+        {0: "requests=1000 tpot_ms=127.17 output_tokens_per_s=380.66 rate=1"},
     ),
     "vllm-bench/llama-8b_appended_results.json": (
         12,

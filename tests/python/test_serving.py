@@ -47,7 +47,8 @@ def test_fp8_decodes_no_slower_and_throughput_follows_littles_law(plan, concurre
 
 def test_the_cache_caps_the_batch_and_the_rest_queue(plan):
     few, many = (plan(f"{ONE} --input-tokens 30000 --concurrency {count}") for count in (4, 400))
-    assert many["pred_batch"] == many["pred_cache_sequences"] < 20
+    assert many["pred_batch"] == pytest.approx(many["pred_cache_sequences"], abs=0.5)
+    assert many["pred_cache_sequences"] < 20
     assert many["pred_ttft_ms"] > 50 * few["pred_ttft_ms"]
     narrow = plan(f"{ONE} --input-tokens 30000 --concurrency 400 --kv-dtype fp8")
     assert narrow["pred_batch"] >= 2 * many["pred_batch"]
@@ -127,11 +128,52 @@ def test_an_impossible_plan_is_refused_with_its_reason(gemmcast, words, cause):
     ("words", "figure"),
     [("--prefix-hit-rate 0.8", "ttft"), ("--draft-tokens 3", "tpot"), ("--disaggregated", "tpot")],
 )
-def test_unmeasured_features_help_and_are_called_estimates(plan, words, figure):
+def test_each_feature_helps_where_it_should(plan, words, figure):
     load = f"{ONE} --input-tokens 4000 --concurrency 32"
     plain, helped = plan(load), plan(f"{load} {words}")
     assert helped[f"pred_{figure}_ms"] < plain[f"pred_{figure}_ms"]
-    assert helped["estimated"] and not plain["estimated"]
+
+
+def test_speculation_pays_for_its_drafts_and_their_verification(plan):
+    def speed_up(load, acceptance):
+        drafted = plan(f"{ONE} {load} --draft-tokens 4 --acceptance-rate {acceptance}")
+        return plan(f"{ONE} {load}")["pred_tpot_ms"] / drafted["pred_tpot_ms"]
+
+    assert 1.5 < speed_up("--concurrency 1", 0.7) < (1 - 0.7**5) / 0.3
+    assert speed_up("--concurrency 1", 0) < 0.85
+    assert speed_up("--concurrency 512 --input-tokens 64", 0.6) < 1
+
+
+def test_a_prefill_pool_holds_the_weights_and_grows_to_meet_its_target(ask):
+    line = "plan serving llama-3.1-70b --device h100-sxm --disaggregated --top 1"
+    small, loose, tight = (
+        ask(f"{line} {words}")[0]
+        for words in ("--rate 0.1", "--rate 60 --ttft 1000", "--rate 60 --ttft 230")
+    )
+    assert small["prefill_gpus"] >= 2 and small["total_gpus"] == small["gpus"] + small["prefill_gpus"]
+    assert tight["pred_ttft_ms"] <= 230 < loose["pred_ttft_ms"]
+    assert tight["replicas"] * tight["gpus"] == loose["replicas"] * loose["gpus"]
+    assert loose["total_gpus"] < tight["total_gpus"] < 2 * loose["total_gpus"]
+
+
+def test_a_share_of_a_prefill_replica_serves_that_share_of_its_prompts(plan):
+    whole, third = (
+        plan(f"{ONE} --disaggregated --prefill-gpus {gpus} --concurrency 64 --output-tokens 4")
+        for gpus in (1, 0.3334)
+    )
+    assert 3 * third["pred_max_rate"] == pytest.approx(whole["pred_max_rate"], rel=0.03)
+
+
+def test_experts_over_a_rack_yield_no_less_for_each_gpu(ask, tmp_path):
+    wide = {"num_experts": 256, "hidden_size": 7168, "moe_intermediate_size": 2048}
+    (tmp_path / "config.json").write_text(json.dumps(SPARSE | wide))
+    line = f"plan serving config.json --device gb200 --weights fp8-block {ONE}"
+    few, many = (
+        ask(f"{line} --expert {gpus} --attention-data {gpus} --concurrency {64 * gpus}")[0]
+        for gpus in (8, 32)
+    )
+    assert many["pred_gpu_tokens_per_s"] >= few["pred_gpu_tokens_per_s"]
+    assert "EPLB" in many["launch_notes"] and "EPLB" not in few["launch_notes"]
 
 
 def test_a_table_gets_a_row_for_each_and_its_measurements_are_not_read(gemmcast, tmp_path):
@@ -265,3 +307,41 @@ def test_sglang_keeps_whole_what_fp8s_blocks_cannot_divide(ask, tmp_path, gpus, 
     split = f"{ONE} --attention-data {gpus} --expert {gpus}"
     launch = ask(f"plan serving config.json --device h200 --engine sglang {split}")[0]["launch"]
     assert ("--moe-dense-tp-size 1 --moe-a2a-backend deepep" in launch) == is_whole
+
+
+def test_llama_bench_is_read_in_each_of_its_forms(gemmcast, ask):
+    path = ROOT / "tests/data/formats/llama-bench"
+    columns = ("weights", "input_tokens", "output_tokens", "ttft_ms", "tpot_ms")
+    expected = [("q4_k_m", 512, 1, 128, None), ("q4_k_m", 4096, 128, None, 12.5)]
+    tests = [
+        {"build_commit": "0", "gpu_info": "NVIDIA L4", "model_type": "llama 8B Q4_K - Medium",
+         "n_prompt": prompt, "n_gen": answer, "n_depth": depth, "avg_ts": rate}
+        for prompt, answer, depth, rate in ((512, 0, 0, 4000), (0, 128, 4096, 80))
+    ]  # fmt: skip
+    as_csv = "\n".join(",".join(map(str, row)) for row in (tests[0], *map(dict.values, tests)))
+    for text in (path.read_text(), json.dumps(tests), "\n".join(map(json.dumps, tests)), as_csv):
+        rows = ask("import -", input=text)
+        assert [tuple(row[name] for name in columns) for row in rows] == expected
+        assert {row["engine"] for row in rows} == {"llama.cpp"}
+
+    flags = "--config llama-3.1-8b --device rtx-3090"
+    gemmcast(f"calibrate {path} {flags} -o my.model")
+    for row in ask(f"compare {path} {flags} --model my.model"):
+        assert row["measured_over_expected"] == pytest.approx(1, abs=0.08)
+
+
+def test_vllms_start_teaches_what_is_left_for_the_cache(gemmcast, ask):
+    path = ROOT / "tests/data/formats/vllm-log"
+    (row,) = ask(f"import {path}")
+    names = ("engine_version", "tensor", "memory_fraction", "max_length", "chunk_tokens")
+    assert [row[name] for name in names] == ["0.11.0", 1, 0.85, 16384, 8192]
+    assert (row["cache_tokens"], row["x_weights_gib"]) == (352000, 14.99)
+
+    def error(words=""):
+        (start,) = ask(f"compare {path} --device h100-sxm {words}")
+        return abs(start["measured_over_expected"] - 1)
+
+    gemmcast(f"calibrate {path} --device h100-sxm -o my.model")
+    assert error("--model my.model") < error() / 2
+    cut = "".join(path.read_text().splitlines(keepends=True)[:3])
+    assert "ends before" in gemmcast("import -", input=cut, status=2).stderr

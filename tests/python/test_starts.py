@@ -107,7 +107,7 @@ def test_the_command_has_the_plans_settings(plan, words, flags):
         ("dense.json", "vLLM 0.36.0"),
         ("dense.json --rate 200", "replicas, which need a load balancer"),
         ("dense.json --disaggregated", "No command is given"),
-        ("dense.json --device apple-m3-max", "No command is given"),
+        ("dense.json --device apple-m3-max", "must be a GGUF file"),
         ("dense.json --weights int4", "must be a checkpoint in int4"),
         ("sparse.json --tensor 8 --expert 1", "192 wide"),
         ("dense.json --power-limit 150", "No line sets the power limit"),

@@ -247,47 +247,37 @@ std::string test_serving(Bench& bench) {
   const Models unseen =
       held_out_by(runs, column("source"), {.of_intervals = bench.is_quick() ? 3 : SIZE_MAX});
   const AllServed all = served_by(runs, unseen);
-  if (getenv("DUMP")) {
-    FILE* f = fopen(getenv("DUMP"), "w");
-    for (const Served& one : all) {
-      fmt::print(f, "{{\"file\":\"{}\"", one.run->path);
-      for (auto& [k, v] : one.run->row)
-        if (!v.empty()) fmt::print(f, ",\"{}\":\"{}\"", k, v);
-      for (auto& [k, t] : one.trials) fmt::print(f, ",\"p_{}\":{}", k, t.predicted);
-      fmt::print(f, "}}\n");
-    }
-    fclose(f);
-    const AllServed steady = such_that(all, is_steady);
-    const AllServed plain = such_that(steady, [](const Served& one) { return !has_feature(one); });
-    std::string text =
-        "| Test | Settings | TPOT, mean | TPOT, median | TPOT in its 90% interval | Its width | "
-        "TTFT, median | "
-        "TTFT's p99 over its mean | TPOT's p99 over its mean | Throughput, median |\n"
-        "|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n";
-    text += serving_line("Serving, each lab left out", plain) + lines_by_lab(plain);
-    text += serving_line("… short or overloaded runs", such_that(all, std::not_fn(is_steady)));
-    for (const auto& [feature, mark] : {std::pair{"disaggregation", "prefill_gpus"},
-                                        {"speculation", "draft_tokens"},
-                                        {"prefix caches", "prefix_hit_rate"}}) {
-      text += serving_line(
-          fmt::format("… {}", feature),
-          such_that(steady, [name = mark](const Served& one) { return !one.cell(name).empty(); }));
-    }
-    if (!bench.is_quick()) {
-      text += serving_line("Calibrated on two runs of a server",
-                           served_by(runs, calibrated_on_two(runs, unseen)));
-      for (const auto& [test, name, folds] :
-           {std::tuple{"Models held out, on `llm/`", "config", Folds{.of_overheads = 5}},
-            {"Each GPU left out, on `llm/`", "device", Folds{}}}) {
-        Models models = held_out_by(runs, column(name), folds);
-        for (std::size_t at = 0; at < runs.size(); ++at) {
-          if (!is_of_llm(runs[at])) models[at] = nullptr;
-        }
-
-        text += serving_line(test, served_by(runs, models));
-      }
-    }
-    return text + speculation_line(all);
+  const AllServed steady = such_that(all, is_steady);
+  const AllServed plain = such_that(steady, [](const Served& one) { return !has_feature(one); });
+  std::string text =
+      "| Test | Settings | TPOT, mean | TPOT, median | TPOT in its 90% interval | Its width | "
+      "TTFT, median | "
+      "TTFT's p99 over its mean | TPOT's p99 over its mean | Throughput, median |\n"
+      "|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n";
+  text += serving_line("Serving, each lab left out", plain) + lines_by_lab(plain);
+  text += serving_line("… short or overloaded runs", such_that(all, std::not_fn(is_steady)));
+  for (const auto& [feature, mark] : {std::pair{"disaggregation", "prefill_gpus"},
+                                      {"speculation", "draft_tokens"},
+                                      {"prefix caches", "prefix_hit_rate"}}) {
+    text += serving_line(
+        fmt::format("… {}", feature),
+        such_that(steady, [name = mark](const Served& one) { return !one.cell(name).empty(); }));
   }
+  if (!bench.is_quick()) {
+    text += serving_line("Calibrated on two runs of a server",
+                         served_by(runs, calibrated_on_two(runs, unseen)));
+    for (const auto& [test, name, folds] :
+         {std::tuple{"Models held out, on `llm/`", "config", Folds{.of_overheads = 5}},
+          {"Each GPU left out, on `llm/`", "device", Folds{}}}) {
+      Models models = held_out_by(runs, column(name), folds);
+      for (std::size_t at = 0; at < runs.size(); ++at) {
+        if (!is_of_llm(runs[at])) models[at] = nullptr;
+      }
+
+      text += serving_line(test, served_by(runs, models));
+    }
+  }
+  return text + speculation_line(all);
+}
 
 }  // namespace gemmcast::accuracy

@@ -36,7 +36,7 @@ class Starter {
       return with_batch(real(*m_serving.max_batch) / real(m_serving.layout.attention_data));
     Start usual = with_batch(real(m_usual.max_batch));
     const bool is_open =
-        !m_serving.concurrency && (m_serving.rate_per_s || m_serving.batching == Batching::offline);
+        (m_serving.rate_per_s && !m_serving.concurrency) || m_serving.batching == Batching::offline;
     // The requests that one attention group is to run at once.
     const double load =
         is_open
