@@ -5,23 +5,28 @@
 //   gemmcast-bench predict MEASUREMENTS
 //   gemmcast-bench batch   MEASUREMENTS
 //   gemmcast-bench scaling
+//   gemmcast-bench replay  LOG
 //
 // TRAINING and TEST are CSV files whose target columns come last and start with y.
 
 #include <fmt/format.h>
 #include <fmt/os.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <fstream>
 #include <string>
 #include <vector>
 
+#include "app/jobs.hpp"
 #include "app/support.hpp"
 #include "gemmcast/gemmcast.hpp"
 #include "importers/import.hpp"
 #include "learn/evaluation.hpp"
 #include "network/network.hpp"
+#include "serving/server.hpp"
 #include "store/model_file.hpp"
 #include "tune/candidates.hpp"
 #include "tune/ranking.hpp"
@@ -192,6 +197,35 @@ void time_scaling() {
       training_s(8), training_s(4096));
 }
 
+/// A whole answer for one plan, with nothing remembered, once the log has been read.
+void time_replay(const std::string& path) {
+  gemmcast::Session session;
+  gemmcast::app::Jobs jobs(session);
+  const gemmcast::ServingRequest request{.settings = {"llama-3.1-8b", {"h100-sxm"}},
+                                         .serving = {{.engine = gemmcast::ServingEngine::vllm}},
+                                         .traffic = path};
+  const gemmcast::Serving serving = jobs.one_job(request);
+  const gemmcast::workload::Workload& workload = jobs.workload_of(request.settings);
+  const gemmcast::Model& model = session.model();
+  const auto memory_mb = [](const std::string& name) {
+    std::ifstream status("/proc/self/status");
+    double kilobytes = 0;
+    for (std::string word; status >> word && word != name;) {
+    }
+    status >> kilobytes;
+    return kilobytes / 1000;
+  };
+  // The peak then starts again from what is held now.
+  malloc_trim(0);
+  std::ofstream("/proc/self/clear_refs") << 5;
+  const double before_mb = memory_mb("VmRSS:");
+  const double seconds = best_seconds(3, [&] {
+    gemmcast::Costs costs(model);
+    gemmcast::Server(costs, workload, serving).predict();
+  });
+  fmt::print(R"({{"seconds": {}, "grown_mb": {}}})", seconds, memory_mb("VmHWM:") - before_mb);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -203,6 +237,10 @@ int main(int argc, char** argv) {
     }
     if (words[0] == "batch") {
       time_batches(words.at(1));
+      return 0;
+    }
+    if (words[0] == "replay") {
+      time_replay(words.at(1));
       return 0;
     }
     if (words[0] == "scaling") {

@@ -185,7 +185,7 @@ Load load_of(const Serving& s, std::size_t replicas, double batch) {
 }
 
 Load saturating_load_of(const Serving& s, std::size_t replicas, double batch) {
-  constexpr std::size_t kLongestLog = 50'000;
+  constexpr std::size_t kLongestLog = 10'000;
   const std::size_t count =
       std::max({kPooledRequests, count_of(kRounds / 2 * batch * static_cast<double>(replicas)),
                 s.traffic ? std::min(kLongestLog, s.traffic->requests().size()) : 0});

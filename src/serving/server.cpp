@@ -25,7 +25,7 @@ Latency latency_of(const simulator::Histogram& times) {
 }
 
 bool is_near(const Pace& one, const Pace& other) {
-  const auto near = [](double left, double right) { return std::abs(left / right - 1) < 0.01; };
+  const auto near = [](double left, double right) { return std::abs(left / right - 1) < 0.004; };
   return near(one.slowdown.core, other.slowdown.core) && near(one.decode, other.decode) &&
          near(one.prompt, other.prompt);
 }

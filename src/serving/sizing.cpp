@@ -238,6 +238,7 @@ ServingOption Sizing::fewest_replicas(const Serving& serving, const ServingOptio
 
 /// The decoding pool is sized first, behind prefill that keeps no request waiting.
 ServingOption Sizing::with_prefill_pool(const Serving& serving) const {
+  constexpr double kNearMiss = 1.5;
   const std::multimap<double, Serving> splits =
       prefill_splits(m_costs, m_workload, serving, m_goal);
   const auto split_gpus = [](const Serving& one) {
@@ -295,6 +296,17 @@ ServingOption Sizing::with_prefill_pool(const Serving& serving) const {
       split.prefill_gpus = count * split_gpus(split);
       keep(sized(split));
     }
+  }
+  if (serving.rate_per_s && first.binds.empty() &&
+      excess_of(best.value(), m_goal).first < kNearMiss && !best->binds.empty()) {
+    // A first token also waits for the decoding pool's steps, which more replicas shorten.
+    Serving both = best->serving;
+    both.rate_per_s = serving.rate_per_s;
+    ServingGoal nearby = m_goal;
+    nearby.layout.gpus =
+        std::min(m_goal.layout.gpus.value_or(INT64_MAX), whole(3 * best->total_gpus()));
+    const ServingOption grown = Sizing(m_costs, m_workload, nearby).fewest_replicas(both, &*best);
+    if (grown.binds.empty()) keep(fewest_prefill_replicas(grown.serving));
   }
   return best.value();
 }

@@ -152,7 +152,7 @@ def test_a_prefill_pool_holds_the_weights_and_grows_to_meet_its_target(ask):
     )
     assert small["prefill_gpus"] >= 2 and small["total_gpus"] == small["gpus"] + small["prefill_gpus"]
     assert tight["pred_ttft_ms"] <= 230 < loose["pred_ttft_ms"]
-    assert tight["replicas"] * tight["gpus"] == loose["replicas"] * loose["gpus"]
+    assert tight["replicas"] * tight["prefill_gpus"] > loose["replicas"] * loose["prefill_gpus"]
     assert loose["total_gpus"] < tight["total_gpus"] < 2 * loose["total_gpus"]
 
 

@@ -92,8 +92,8 @@ def test_a_log_of_over_ten_million_requests_is_refused(gemmcast):
 
 def test_a_rate_scales_the_logs_clock_up_to_overload(gemmcast, replay, requests):
     text = table("time_ms isl osl", requests)
-    own, quick = replay(text), replay(text, "--replicas 1 --rate 14")
-    assert quick["rate"] == 14 and quick["pred_tpot_ms"] > own["pred_tpot_ms"]
+    own, quick = replay(text), replay(text, "--replicas 1 --rate 8")
+    assert quick["rate"] == 8 and quick["pred_tpot_ms"] > own["pred_tpot_ms"]
     assert not quick["pred_overloaded"]
     line = f"{ONE} --traffic log.txt --rate {1.05 * own['pred_max_rate']}"
     result = gemmcast(f"{line} --gpus 1", status=1)

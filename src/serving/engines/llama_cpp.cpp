@@ -79,7 +79,7 @@ class LlamaCpp final : public Engine {
     Launch launch;
     Command command(R"(llama-server --model "$MODEL")");
     command.add("--n-gpu-layers", r.device().is_cpu() ? "0" : "all")
-        .add("--split-mode", s.layout.pipeline > 1 ? "layer" : "none")
+        .add_if(s.layout.pipeline > 1, "--split-mode layer")
         .add("--ctx-size", whole(r.cache_tokens))
         .add("--parallel", r.limits.max_batch)
         .add("--kv-unified --batch-size", std::max<std::int64_t>(2048, r.limits.chunk_tokens))
@@ -101,7 +101,7 @@ class LlamaCpp final : public Engine {
         "$MODEL must be a GGUF file {}.",
         type.empty() ? "no larger than the plan's weights: --weights takes its type, such as q4_k_m"
                      : "in " + type));
-    if (s.layout.pipeline > 1)
+    if (!has_unified_memory(r.device()) && !r.device().is_cpu())
       launch.notes.emplace_back("It spreads the layers over all the GPUs that it sees.");
     launch.command = command.text();
     return launch;

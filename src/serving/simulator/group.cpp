@@ -83,11 +83,13 @@ bool Group::has_room(const Running& running) const {
   const Sequence& sequence = running.sequence;
   if (size() == 0) return true;
   if (m_tokens_left < 1 || static_cast<double>(size()) >= m_pool.max_batch) return false;
-  const std::size_t new_blocks =
-      sequence.prefix.hashes.size() - m_prefixes.shared_blocks(sequence.prefix);
-  return used_bytes() + m_growth_bytes + running.bytes + running.growth_bytes +
-             m_block_bytes * static_cast<double>(new_blocks) <=
-         m_pool.cache_bytes;
+  const double spare_blocks_bytes =
+      m_pool.cache_bytes - used_bytes() - m_growth_bytes - running.bytes - running.growth_bytes;
+  const auto holds = [&](std::size_t blocks) {
+    return m_block_bytes * static_cast<double>(blocks) <= spare_blocks_bytes;
+  };
+  const std::size_t blocks = sequence.prefix.hashes.size();
+  return holds(blocks) || holds(blocks - m_prefixes.shared_blocks(sequence.prefix));
 }
 
 double Group::admit(Running running, Batch& batch) {

@@ -4,6 +4,7 @@
 #include <list>
 #include <span>
 #include <unordered_map>
+#include <vector>
 
 namespace gemmcast::simulator {
 
@@ -33,9 +34,16 @@ class PrefixCache {
     std::list<std::uint32_t>::iterator place{};
   };
 
-  std::unordered_map<std::uint32_t, Block> m_blocks;
+  using Blocks = std::unordered_map<std::uint32_t, Block>;
+
+  Blocks::iterator add(std::uint32_t hash);
+
+  Blocks m_blocks;
   /// The next to go is the first.
   std::list<std::uint32_t> m_idle;
+  // Nodes are used again, as allocating them would be most of a replay's time.
+  std::vector<Blocks::node_type> m_spare_blocks;
+  std::list<std::uint32_t> m_spare_places;
 };
 
 }  // namespace gemmcast::simulator

@@ -5,7 +5,10 @@
 namespace gemmcast::simulator {
 
 Replica::Replica(const Pool& pool, Tally& tally)
-    : m_pool(pool), m_tally(tally), m_groups(pool.groups, Group(pool)), m_batches(pool.groups) {}
+    : m_pool(pool), m_tally(tally), m_batches(pool.groups) {
+  m_groups.reserve(pool.groups);
+  while (m_groups.size() < pool.groups) m_groups.emplace_back(pool);
+}
 
 double Replica::steps_until_seen(const Sequence& sequence, double step_ms) const {
   const double steps = std::max(0.0, std::ceil((sequence.ready_ms - m_start_ms) / step_ms));

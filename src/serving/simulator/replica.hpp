@@ -30,6 +30,7 @@ class Replica {
  public:
   /// Both must outlive it.
   Replica(const Pool& pool, Tally& tally);
+  Replica(Replica&&) = default;
 
   /// It may be ready only later. The queue keeps the order in which they are given.
   void enqueue(const Sequence& sequence);
