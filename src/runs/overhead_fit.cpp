@@ -45,7 +45,7 @@ struct Pooling {
 Pooling pooling_of(Software::Kind kind) {
   // A server's overheads are mostly its lab's: what a freer fit learns does harm at the next one.
   if (kind == Software::Kind::serving)
-    return {{0.2, 0.25}, {0.7, 0.25}, {0.6, 1, 0, 0, 0, 1.5}, {24, 20, false}, 0.5};
+    return {{0.2, 0.25}, {0.7, 0.25}, {0.6, 1, 0, 0, 0, 1.5}, {24, 20, false}, 1.0 / 3};
   // What one framework keeps in memory or overlaps says nothing of another, so a typical one has
   // ZeRO's counts and the collectives' own times. So few labs have run these that the next may well
   // be less like them than the median one.
