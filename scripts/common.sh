@@ -98,17 +98,19 @@ install_python_packages() {
 # Puts PyTorch in build-torch/. conda-forge has a build for the CPU; PyPI's brings 3 GB of CUDA.
 install_pytorch() {
   local folder="$root/build-torch" version
-  "$folder/bin/python" -c 'import pytest, torchvision' 2>/dev/null && return 0
+  "$folder/bin/python" -c 'import peft, pytest, torchvision' 2>/dev/null && return 0
   rm -rf "$folder"
   say "installing PyTorch into build-torch/"
   if command -v micromamba >/dev/null; then
     version="$("$root/.venv/bin/python" -c 'import sys; print("%d.%d" % sys.version_info[:2])')"
     micromamba create --quiet --yes --prefix "$folder" --channel conda-forge "python=$version" \
-      pytorch-cpu=2.13 'torchvision=*=cpu*' pytest >&2
+      pytorch-cpu=2.13 'torchvision=*=cpu*' pip pytest >&2
   else
     python3 -m venv "$folder"
     "$folder/bin/pip" install --quiet --disable-pip-version-check torch torchvision pytest >&2
   fi
+  "$folder/bin/python" -m pip install --quiet --disable-pip-version-check transformers==5.19.0 \
+    peft==0.22.0 accelerate==1.16.0 bitsandbytes==0.51.0 >&2
 }
 
 # Puts vLLM and SGLang in build-engines/, with PyTorch for the CPU, unless they are up to date.

@@ -106,7 +106,11 @@ struct LayoutChoice {
 
 enum class Mode : std::uint8_t { infer, train };
 enum class Stack : std::uint8_t { eager, compiled };
-enum class Optimizer : std::uint8_t { none, sgd, adam };
+enum class Optimizer : std::uint8_t { none, sgd, adam, adam_8bit, adafactor, muon };
+/// Which linear layers get adapters. `attention` is the query, key, value and output.
+enum class LoraTargets : std::uint8_t { all, attention, qkv, qv, mlp };
+/// What is kept in the host's memory. With the weights go their gradients and the optimizer.
+enum class Offload : std::uint8_t { none, optimizer, weights };
 /// `selective` computes norms and activations again, and keeps the results of products.
 enum class Recompute : std::uint8_t { none, selective, full };
 
@@ -129,6 +133,12 @@ struct Job {
   std::optional<Optimizer> optimizer{};
   Recompute recompute = Recompute::none;
   std::optional<std::int64_t> lora_rank{};
+  LoraTargets lora_targets = LoraTargets::all;
+  /// fp32, with master weights; or bf16, with none.
+  Dtype optimizer_dtype = Dtype::fp32;
+  /// The logits are never held whole. Empty means as the framework has it.
+  std::optional<bool> fuses_loss{};
+  Offload offload = Offload::none;
   /// Copies of it that share each GPU.
   std::int64_t jobs = 1;
 
@@ -140,7 +150,7 @@ struct Job {
 struct Memory {
   double weights_bytes = 0, gradients_bytes = 0, optimizer_bytes = 0, cache_bytes = 0,
          activations_bytes = 0, logits_bytes = 0;
-  /// Gathered weights.
+  /// Gathered, cast or widened weights, and the optimizer's temporaries.
   double buffers_bytes = 0;
   /// The context, the libraries' workspaces, and what the allocator cannot reuse.
   double reserve_bytes = 0;
@@ -149,6 +159,8 @@ struct Memory {
     return weights_bytes + gradients_bytes + optimizer_bytes + cache_bytes + activations_bytes +
            logits_bytes + buffers_bytes + reserve_bytes;
   }
+  /// PyTorch's `max_memory_allocated`.
+  [[nodiscard]] double allocated_bytes() const { return total_bytes() - reserve_bytes; }
 };
 
 /// Where a step's time goes, on one GPU.

@@ -50,11 +50,29 @@ struct TrainingOption {
   [[nodiscard]] Bill bill() const;
 };
 
+/// Flags that make a job fit, and its best plan with them.
+struct Remedy {
+  std::string flags{};
+  TrainingOption option{};
+};
+
+/// How to run a plan in its framework. What does not apply is empty.
+struct TrainingLaunch {
+  /// One line of a shell. $SCRIPT and the like are the user's.
+  std::string command{};
+  /// JSON for Transformers, or Python for TorchTitan.
+  std::string settings{};
+  /// Whole sentences.
+  std::vector<std::string> notes{};
+};
+
 struct TrainingChoice {
   /// Best first. Where none fits, these come closest.
   std::vector<TrainingOption> options{};
   /// The first at the limits that its board accepts.
   std::vector<Limited<TrainingOption>> limits{};
+  /// Where none fits. None has a flag that it could do without, and the least GPU time is first.
+  std::vector<Remedy> remedies{};
   /// Where none fits or none is in time, the changes that would help.
   std::vector<std::string> advice{};
 };

@@ -67,8 +67,9 @@ struct Pass {
   bool fuses = false;
   /// Elements that still move once it is compiled; 0 means none if it fuses, and else all.
   std::int64_t fused_traffic = 0;
-  /// What the backward pass keeps: its inputs, and its result for the layer after it.
-  std::int64_t kept_inputs = 0, kept_result = 0;
+  /// What the backward pass keeps, in elements of 16 bits: of one fused kernel; of all its kernels
+  /// where they are not fused, if that is more; and further, if those also train its weights.
+  std::int64_t kept_inputs = 0, kept_unfused = 0, kept_result = 0;
   /// A recurrent layer's, in fp32, for each sequence.
   std::int64_t state = 0;
   bool operator==(const Pass&) const = default;

@@ -120,8 +120,9 @@ void end_columns(Form& f) {
   add(f, f.options.model, kModel);
 }
 
+const std::vector<std::string> kOptimizerNames{"none", "sgd", "adam|adamw", "adam-8bit|adamw-8bit", "adafactor", "muon"};
 const Field kKvDtype{"kv-dtype", "TYPE", "Of the KV cache (default: as the config says, or 16 bits)"};
-const Field kFramework{"framework", "NAME", "Such as megatron-bridge or torchtitan (default: a typical one)"};
+const Field kFramework{"framework", "NAME", "Such as transformers, torchtitan or megatron (default: a typical one)"};
 
 void declare(Form& f, NetworkSettings& s) {
   add(f, s.mode, {"mode", "MODE", "infer (default) or train", "", {"infer|inference", "train|training"}});
@@ -137,7 +138,7 @@ void declare(Form& f, NetworkSettings& s) {
   add(f, s.fuses_attention, {"attention", "KIND", "eager or fused (default: fused at 16 bits or fewer)", "", {"eager", "fused"}});
   add(f, s.weights, kWeights);
   add(f, s.kv_dtype, kKvDtype);
-  add(f, s.optimizer, {"optimizer", "NAME", "adam, sgd or none", "", {"none", "sgd", "adam"}});
+  add(f, s.optimizer, {"optimizer", "NAME", "adam, adam-8bit, adafactor, sgd, muon or none", "", kOptimizerNames});
   add(f, s.linpack_order, {"order", "N", "Of hpl (default: what fills the memory)"});
   add(f, s.gpus, {"gpus", "N,...", "Default 1"});
   add(f, s.parallelism, {"parallel", "KIND", "data, tensor or pipeline (default: data, where the weights fit)", "", {"auto", "data", "tensor", "pipeline"}});
@@ -404,13 +405,18 @@ void declare(Form& f, TrainingRequest& r) {
   add(f, r.goal.layout.sharding, {"shard", "WHAT", "none, optimizer, gradients or full: ZeRO's stages", "", {"none|0", "optimizer|1|zero1", "gradients|2|zero2", "full|3|zero3|fsdp"}});
   add(f, r.goal.recompute, {"recompute", "WHAT", "none, selective or full", "", {"none", "selective", "full"}});
   add(f, r.goal.micro_batch, {"micro-batch", "N", "Sequences"});
-  add(f, r.goal.global_batch, {"global-batch", "N", "Sequences in a step (default: 8 for each GPU)"});
+  add(f, r.goal.global_batch, {"global-batch", "N", "Sequences in a step (default: 8 for each GPU, up to 16Mi tokens)"});
   add(f, t.sequence, {"sequence", "N", "Tokens (default 2048)"});
   add(f, r.goal.layout.is_sequence_parallel, {"sequence-parallel", "0|1", "Default 1"});
   add_call(f, {"lora-rank", "N", "Train adapters alone; with --weights int4, QLoRA"}, [&t](const Value& given, const Field& field) {
     t.lora_rank.reset();
     if (parse_number(given.text()) != 0.0) assign(t.lora_rank, given, field);
   });
+  add(f, t.lora_targets, {"lora-targets", "LAYERS", "all (default), attention, qkv, qv or mlp", "", {"all|all-linear", "attention", "qkv", "qv", "mlp"}});
+  add(f, t.optimizer, {"optimizer", "NAME", "adam (default), adam-8bit, adafactor, sgd or muon", "", kOptimizerNames});
+  add(f, t.optimizer_dtype, {"optimizer-dtype", "TYPE", "fp32 (default), with master weights; or bf16, with none", "", {"fp32", "bf16"}});
+  add(f, t.fuses_loss, {"fused-loss", "0|1", "1 where the logits are never held whole (default: the framework's)"});
+  add(f, t.offload, {"offload", "WHAT", "none (default); the optimizer; or the weights too", "", {"none", "optimizer", "weights"}});
   add(f, t.tokens, {"tokens", "N", "Of the whole run, such as 15e12"});
   declare_after_columns(f, r.settings);
   add(f, r.goal.days, {"days", "DAYS", "Find the fewest GPUs that finish --tokens in this time"});

@@ -7,6 +7,7 @@
 #include "importers/request_log.hpp"
 #include "network/network.hpp"
 #include "power/bill.hpp"
+#include "program/framework.hpp"
 #include "program/placement.hpp"
 #include "runs/link_timings.hpp"
 #include "serving/serving.hpp"
@@ -236,8 +237,7 @@ Training Jobs::training_of(const TrainingRequest& request, const Device& device)
   training.mode = Mode::train;
   training.dtype = request.dtype.value_or(usual_model_dtype(device));
   training.framework = to_lower(training.framework);
-  if (const auto meant =
-          near_spelling(training.framework, known_software(Software::Kind::training)))
+  if (const auto meant = near_spelling(training.framework, framework_names()))
     warn_once(
         fmt::format("the framework {} is not known, so a typical one is taken: did you mean {}?",
                     quote(training.framework), *meant));

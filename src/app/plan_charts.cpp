@@ -120,7 +120,7 @@ std::vector<std::pair<std::string, double>> parts_of(const Record& plan, std::st
       continue;
     const std::string name =
         column.substr(prefix.size(), column.size() - prefix.size() - unit.size());
-    if (name != "lo" && name != "hi")
+    if (name != "lo" && name != "hi" && name != "allocated")
       parts.emplace_back(name == "gemm" ? "GEMMs" : name, *plan.number(column));
   }
   std::ranges::stable_sort(parts, std::greater(), &std::pair<std::string, double>::second);
@@ -215,6 +215,7 @@ report::Section plan_section(const Records& plans, const Records& curve) {
   section.note += first.text("load_note");
   Table launch{"To start the first plan", {"Step", "Command"}, {}};
   for (const auto& [column, label] : {std::pair{"launch", "Start"},
+                                      {"launch_settings", "Settings"},
                                       {"launch_other_nodes", "Other nodes"},
                                       {"launch_power_limit", "Power limit"},
                                       {"launch_notes", "Notes"}}) {

@@ -5,8 +5,10 @@
 #include "plans.hpp"
 #include "power/bill.hpp"
 #include "power_records.hpp"
+#include "program/framework.hpp"
 #include "program/placement.hpp"
 #include "serving/serving.hpp"
+#include "training/training.hpp"
 
 namespace gemmcast::app {
 namespace {
@@ -246,6 +248,14 @@ Record record_of(const TrainingOption& option, const workload::Workload* workloa
         .add("shard", name_of(t.layout.sharding, {"none", "optimizer", "gradients", "full"}))
         .add("recompute", name_of(t.recompute, {"none", "selective", "full"}))
         .add("lora_rank", count_cell(t.lora_rank))
+        .add("lora_targets",
+             t.lora_rank ? Cell{name_of(t.lora_targets, {"all", "attention", "qkv", "qv", "mlp"})}
+                         : Cell{})
+        .add("optimizer", name_of(optimizer_of(*workload, t),
+                                  {"none", "sgd", "adam", "adam-8bit", "adafactor", "muon"}))
+        .add("optimizer_dtype", cell_of(to_string(t.optimizer_dtype)))
+        .add("fused_loss", std::int64_t{fuses_loss(*workload, t)})
+        .add("offload", name_of(t.offload, {"none", "optimizer", "weights"}))
         .add("sequence", t.sequence)
         .add("micro_batch", t.micro_batch)
         .add("global_batch", t.global_batch)
@@ -261,6 +271,7 @@ Record record_of(const TrainingOption& option, const workload::Workload* workloa
   add_gpu_power(record, p.gpu_power);
   record.add("pred_memory_gib", p.memory.total_bytes() * 0x1p-30)
       .add("pred_fits", p.fits)
+      .add("pred_memory_allocated_gib", p.memory.allocated_bytes() * 0x1p-30)
       .add("pred_memory_is_close", p.is_close)
       .add("pred_step_lo_ms", p.step_interval_ms.low)
       .add("pred_step_hi_ms", p.step_interval_ms.high)
@@ -276,7 +287,12 @@ Record record_of(const TrainingOption& option, const workload::Workload* workloa
       .add("basis", cell_of(to_string(p.basis)));
   add_parts(record, p.step, p.memory, true);
   add_bill(record, bill, real(t.layout.gpus));
-  if (workload != nullptr) add_notes(record, *workload);
+  if (workload == nullptr) return record;
+  const TrainingLaunch launch = p.fits ? launch_of(*workload, t) : TrainingLaunch{};
+  record.add("launch", cell_of(launch.command))
+      .add("launch_settings", cell_of(launch.settings))
+      .add("launch_notes", cell_of(fmt::format("{}", fmt::join(launch.notes, " "))));
+  add_notes(record, *workload);
   return record;
 }
 
@@ -296,6 +312,13 @@ Records records_of(const TrainingRequest& request, const TrainingResult& result)
   if (request.part == limits) return limit_option_records(result, request.settings);
   Records records = plan_records(result, request.settings);
   records.front().add("advice", cell_of(fmt::format("{}", fmt::join(result.choice.advice, "; "))));
+  Table remedies{"remedies", {"flags", "gpus", "pred_memory_gib", "pred_tokens_per_s"}, {}};
+  for (const auto& [flags, option] : result.choice.remedies) {
+    remedies.rows.push_back({flags, option.training.layout.gpus,
+                             option.prediction.memory.total_bytes() * 0x1p-30,
+                             option.prediction.tokens_per_s});
+  }
+  if (!remedies.rows.empty()) records.front().details.push_back(std::move(remedies));
   return records;
 }
 

@@ -29,7 +29,8 @@ std::string command_of(const TableReader& table) {
   if (has("tpot_ms") || has("ttft_ms") || has("output_tokens_per_s") || has("tpot_p50_ms") ||
       has("cache_tokens"))
     return "plan serving";
-  if (has("tokens_per_s") || has("peak_memory_gib")) return "plan training";
+  if (has("tokens_per_s") || has("peak_memory_gib") || has("peak_memory_allocated_gib"))
+    return "plan training";
   if (!has("config")) return "network";
   return has("global_batch") || has("micro_batch") ? "plan training" : "plan serving";
 }
@@ -55,6 +56,8 @@ Cells figures_in(const TableReader& table, RunFigures figures) {
     if (value && (!is_suspect || figure.quantity == RunFigure::Quantity::memory))
       cells[std::string(figure.column)] = fmt::format("{}", *value);
   }
+  if (table.text(table.column("x_memory_kind")) == "allocated" && cells.contains("peak_memory_gib"))
+    cells["peak_memory_allocated_gib"] = cells.extract("peak_memory_gib").mapped();
   if (cells.empty())
     throw InputError(is_suspect ? "x_suspect is 1"
                                 : fmt::format("no {} or other figure", figures[0].column));
@@ -64,8 +67,9 @@ Cells figures_in(const TableReader& table, RunFigures figures) {
 }  // namespace
 
 std::vector<std::string> run_marks() {
-  return {"network", "samples_per_s", "tpot_ms",         "ttft_ms",     "output_tokens_per_s",
-          "config",  "tokens_per_s",  "peak_memory_gib", "cache_tokens"};
+  return {
+      "network", "samples_per_s", "tpot_ms",         "ttft_ms",      "output_tokens_per_s",
+      "config",  "tokens_per_s",  "peak_memory_gib", "cache_tokens", "peak_memory_allocated_gib"};
 }
 
 RunReader::RunReader(Session& session, StoredRuns& stored)

@@ -156,6 +156,7 @@ void tell_unused(const Listener& listener, const ServingRequest& request) {
 void tell_unused(const Listener& listener, const TrainingRequest& request) {
   tell_unused_in_plans(listener, request.settings);
   if (request.settings.input) return;
+  if (!request.training.lora_rank) listener.unused({"lora-targets"}, "without --lora-rank");
   if (request.goal.layout.pipeline == 1) listener.unused({"virtual-stages"}, "without a pipeline");
   if (request.goal.layout.tensor == 1)
     listener.unused({"sequence-parallel"}, "without tensor parallelism");

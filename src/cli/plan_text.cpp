@@ -188,7 +188,12 @@ std::string text_of(const TrainingRequest& request, const TrainingResult& result
   if (training.tokens)
     text += line("whole run", fmt::format("{} days, {} GPU-hours", figure(first, "pred_days"),
                                           figure(first, "pred_gpu_hours")));
-  return text + limit_line(request, result);
+  text += limit_line(request, result);
+  for (const auto& [column, label] :
+       {std::pair{"launch", "start"}, {"launch_settings", "settings"}, {"launch_notes", "note"}}) {
+    if (!first.text(column).empty()) text += line(label, first.text(column));
+  }
+  return text;
 }
 
 }  // namespace gemmcast::cli

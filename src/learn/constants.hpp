@@ -20,6 +20,8 @@ enum class ConstantKind : std::uint8_t {
   habit,
   /// It belongs to a timer or a meter, and to the lab that uses it, whatever the device.
   timer,
+  /// Of the memory that a job takes. That is derived, so only a user's own runs move it.
+  own_memory,
 };
 
 inline constexpr std::size_t kMostConstants = 54;

@@ -62,7 +62,7 @@ void add_generation(Costs& costs, const workload::Workload& workload, const Netw
       lower(workload, job, {Phase::prefill, {{prompts, tokens, real(*job.sequence)}}});
   prediction.memory_bytes =
       real(job.jobs) *
-      (memory_under(server.pool().overheads(), pass, job).total_bytes() +
+      (memory_under(server.pool().overheads(), pass, job).shown.total_bytes() +
        real(job.batch) * cache_bytes(workload, job, real(job.sequence.value() + job.new_tokens)));
   prediction.fits = prediction.memory_bytes <= job.device().usable_bytes();
 }
@@ -136,7 +136,7 @@ NetworkPrediction NetworkStep::predict(const Overheads& overheads) const {
     prediction.power_w = gpus * prediction.gpu_power->mean_w;
     prediction.energy_j = *prediction.power_w * step_ms * 1e-3;
   }
-  prediction.memory_bytes = jobs * memory_under(overheads, m_program, m_job).total_bytes();
+  prediction.memory_bytes = jobs * memory_under(overheads, m_program, m_job).shown.total_bytes();
   prediction.fits = prediction.memory_bytes <= m_job.device().usable_bytes();
   return prediction;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "framework.hpp"
 #include "gemmcast/error.hpp"
 #include "ops/gemm/constants.hpp"
 #include "placement.hpp"
@@ -47,10 +48,7 @@ class Lowering {
     // Layers in the middle of a network are the usual place to cut it.
     if (m_boundary_bytes == 0 && m_outputs > 0) m_boundary_bytes = m_output_bytes / m_outputs;
     if (m_layout.pipeline > 1) add_pipeline();
-    if (m_job.recompute == Recompute::full && m_workload.layers > 0) {
-      m_kept.recomputed_bytes = m_kept.bytes / real(m_workload.layers);
-      m_kept.bytes = m_boundary_bytes * real(m_workload.layers);
-    }
+    if (m_trains && m_workload.layers > 0) m_kept = kept_tensors(m_workload, m_job, m_step);
     m_program.memory = memory_of(m_workload, m_job, m_kept);
     return std::move(m_program);
   }
@@ -60,13 +58,6 @@ class Lowering {
     double total = 0;
     for (const Sequences& alike : m_step.sequences) total += alike.count * alike.queries;
     return total / real(m_layout.context);
-  }
-
-  [[nodiscard]] bool fuses_attention() const {
-    const int sm = m_job.device().architecture.sm_version;
-    return m_job.fuses_attention.value_or(
-        runs_on_engine_or_framework(m_workload, m_job, m_step.phase) ||
-        (element_bytes(m_job.dtype) <= 2 && (sm == 0 || sm >= 70)));
   }
 
   void add_pipeline() {
@@ -131,12 +122,11 @@ class Lowering {
     if (!is_frozen) emit(task);
   }
 
-  /// A transformer says exactly what it keeps. For the rest, that is a guess.
-  void hold(double read, double written, double guessed, double exact = 0) {
+  /// What a network that is no transformer keeps for its backward pass is a guess.
+  void hold(double read, double written, double guessed) {
     const double count = real(m_current->count);
-    m_kept.bytes = m_trains
-                       ? m_kept.bytes + (m_workload.layers > 0 ? exact : guessed) * m_bytes * count
-                       : std::max(m_kept.bytes, 1.5 * (read + written) * m_bytes);
+    m_kept.bytes = m_trains ? m_kept.bytes + guessed * m_bytes * count
+                            : std::max(m_kept.bytes, 1.5 * (read + written) * m_bytes);
     m_output_bytes += written * m_bytes * count;
     m_outputs += count;
   }
@@ -189,13 +179,24 @@ class Lowering {
       const double narrowed = m_trains ? m * (k + n / 2) : m * k;
       emit_pass(Kind::stream, narrowed, narrowed / 2, 1);
     }
-    if (!m_job.lora_rank || m_current->part == Part::head) return;
-    // An adapter's two thin products only stream the layer's input and result.
-    emit_pass(Kind::stream, m * (k + n), m * n, 2);
-    if (m_current->weights) emit_pass(Kind::stream, n * k / 4, n * k, 1);
+    add_frozen_work(m, n, k, n * k);
+  }
+
+  /// Beside a frozen product, whose weights on this GPU are so many.
+  void add_frozen_work(double m, double n, double k, double weights) {
+    if (!m_job.lora_rank) return;
+    // An adapter's two thin products only stream the layer's input and result. Unfused, its result
+    // is also scaled and then added.
+    const double rows = m * adapted_share(*m_current, m_job);
+    const double passes = m_is_compiled ? 1 : 3;
+    if (rows > 0) emit_pass(Kind::stream, rows * (k + passes * n), rows * passes * n, 1 + passes);
+    if (m_current->weights)
+      emit_pass(Kind::stream, weights * stored_bytes(*m_current, m_job) / m_bytes, weights, 1);
   }
 
   void add_experts(const workload::MatMul& layer) {
+    add_frozen_work(m_tokens * real(layer.active) / real(m_layout.tensor), real(layer.n),
+                    real(layer.k), held_parameters(*m_current, m_job));
     if (m_current->shard != Shard::input) {
       m_has_gate = layer.joined_n > 0;
       return;
@@ -296,8 +297,9 @@ class Lowering {
       const double keys =
           (attention.keys > 0 ? real(attention.keys) : alike.keys) / real(attention.compression);
       const Sequences seen{alike.count, queries, keys};
-      fuses_attention() || m_step.phase == Phase::decode ? add_fused(attention, seen)
-                                                         : add_spelt_out(attention, seen);
+      fuses_attention(m_workload, m_job, m_step.phase) || m_step.phase == Phase::decode
+          ? add_fused(attention, seen)
+          : add_spelt_out(attention, seen);
     }
   }
 
@@ -325,7 +327,7 @@ class Lowering {
     wait_for({Collective::all_gather, cached * m_bytes, m_layout.context, m_layout.tensor});
     // An eager cache grows by being copied.
     if (m_step.phase == Phase::decode && !m_is_compiled) emit_pass(Kind::stream, cached, cached, 2);
-    hold(own, own / 2, own / 2, own + cached * share);
+    hold(own, own / 2, own / 2);
   }
 
   void add_spelt_out(const workload::Attention& attention, const Sequences& alike) {
@@ -351,7 +353,7 @@ class Lowering {
     const double passes = m_is_compiled ? 0 : m_trains ? 3 : 2;
     if (passes > 0) emit_pass(Kind::stream, passes * scores, passes * scores, passes);
     emit_pass(Kind::reduction, scores, scores, 1);
-    hold(scores, scores, 2.25 * scores + own / 2, 2.25 * scores + 2 * own);
+    hold(scores, scores, 2.25 * scores + own / 2);
   }
 
   void add(const workload::Pass& pass) {
@@ -372,18 +374,12 @@ class Lowering {
       const double state = real(pass.state) * m_step.samples() / m_ways * 4 / m_bytes;
       emit_pass(Kind::stream, state, state, 0);
     }
-    if (m_current->part == Part::head) {
-      m_kept.logits_bytes +=
-          real(pass.kept_inputs) * scale * starting_overheads(m_program.software.kind).logit_bytes;
-      return;
-    }
+    if (m_current->part == Part::head) return;
     // Of a chain of kernels, about every other result is needed again.
     const double guessed = pass.is_in_place || pass.fuses
                                ? 0
                                : written / (is_joined ? kernels : std::min(kernels, 2.0));
-    const double exact = real(pass.kept_inputs) * (is_joined || pass.kernels == 1 ? 1 : 1.5) +
-                         (m_job.recompute == Recompute::selective ? 0 : real(pass.kept_result));
-    hold(read / kernels, written / kernels, guessed, exact * scale);
+    hold(read / kernels, written / kernels, guessed);
   }
 
   void add(const workload::Uncosted& /*operation*/) {}
@@ -395,7 +391,8 @@ class Lowering {
   double m_tokens = step_tokens();
   Dtype m_dtype = activation_dtype(m_job);
   double m_bytes = element_bytes(m_dtype);
-  bool m_is_compiled = m_job.stack == Stack::compiled;
+  bool m_is_compiled =
+      m_job.trains() ? !framework_of(m_workload, m_job).is_eager : m_job.stack == Stack::compiled;
   bool m_trains = m_job.trains();
   bool m_is_sequence_parallel = m_trains && m_layout.is_sequence_parallel;
   const workload::Operation* m_current = nullptr;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "framework.hpp"
 #include "store/built_in.hpp"
 
 namespace gemmcast {
@@ -53,13 +54,13 @@ const auto& overhead_infos() {
     {{"request_ms", &O::request_ms, timing_method, 0.7}, kServing},
     {{"token_us", &O::token_us, timing_method, 0.7}, kServing},
     {{"handover_ms", &O::handover_ms, timing_method, 0.7}, kServing},
-    {{"gradient_bytes", &O::gradient_bytes, memory, 0.8}, kTraining},
-    {{"optimizer_bytes", &O::optimizer_bytes, memory, 0.3}, kTraining},
-    {{"logit_bytes", &O::logit_bytes, memory, 0.2}, kTraining},
-    {{"activation_cost", &O::activation_cost, memory, 0.4}, kPlans},
-    {{"selective_cost", &O::selective_cost, memory, 0.6}, kTraining},
-    {{"gathered_share", &O::gathered_share, memory, 1.5}, kTraining},
-    {{"reserve_gib", &O::reserve_gib, memory, 0.8}, kTraining}});
+    {{"host_update_ns", &O::host_update_ns, timing_method, 0.5}, kTraining},
+    {{"gradient_cost", &O::gradient_cost, own_memory, 0.4}, kTraining},
+    {{"optimizer_cost", &O::optimizer_cost, own_memory, 0.3}, kTraining},
+    {{"logit_cost", &O::logit_cost, own_memory, 0.3}, kTraining},
+    {{"activation_cost", &O::activation_cost, own_memory, 0.4}, kPlans},
+    {{"reserve_gib", &O::reserve_gib, own_memory, 0.8}, kTraining},
+    {{"cached_share", &O::cached_share, own_memory, 0.6}, kTraining}});
   // clang-format on
   return kInfos;
 }
@@ -104,6 +105,20 @@ void take_stated(const JobModel& model, std::span<const std::string> scopes, con
                  [&](std::size_t at, double value) { constants.*infos[at].member = value; });
 }
 
+/// A constants file states the bytes for a parameter or a logit, which we derive and then scale.
+void take_stated_bytes(const JobModel& model, const Software& software, Overheads& overheads) {
+  const auto stated = model.stated.find("training|" + software.name);
+  if (software.kind != Software::Kind::training || stated == model.stated.end()) return;
+  const Framework& own = framework_named(software.name);
+  for (const auto& [name, cost, derived] :
+       {std::tuple{"gradient_bytes", &Overheads::gradient_cost, own.gradient_bytes},
+        {"optimizer_bytes", &Overheads::optimizer_cost, own.casts_weights ? 10 : 12},
+        {"logit_bytes", &Overheads::logit_cost, own.logit_bytes},
+        {"activation_cost", &Overheads::activation_cost, own.activation_allowance}}) {
+    if (stated->second.contains(name)) overheads.*cost = stated->second.at(name) / derived;
+  }
+}
+
 }  // namespace
 
 std::string_view to_string(Software::Kind kind) {
@@ -127,17 +142,14 @@ const Overheads& starting_overheads(Software::Kind kind) {
                 .port_cost = 1.3,
                 .dequantize_cost = 1},
       // A fused kernel stands for about six of the operators that a framework dispatches, and its
-      // attention is older than an engine's. ZeRO counts a 16-bit gradient, and an fp32 weight with
-      // two moments.
+      // attention is older than an engine's.
       Overheads{.dispatch_us = 120,
                 .kernel_us = 2,
                 .dequantize_cost = 1,
                 .attention_cost = 1.3,
                 .other_cost = 1.5,
-                .gradient_bytes = 2,
-                .activation_cost = 1.1,
-                .gathered_share = 0.005,
-                .reserve_gib = 2}};
+                .collectives_gib = 0.8,
+                .cached_share = 0.25}};
   return kStarts.at(static_cast<std::size_t>(kind));
 }
 
@@ -168,21 +180,13 @@ std::array<std::string, 2> power_scopes_of(const Device& device) {
   return {"power", "power|" + device.name};
 }
 
-std::vector<std::string_view> known_software(Software::Kind kind) {
-  const std::string prefix = fmt::format("{}|", to_string(kind));
-  std::vector<std::string_view> names;
-  for (const auto& [scope, offsets] : built_in_jobs().offsets) {
-    if (scope.starts_with(prefix)) names.push_back(std::string_view(scope).substr(prefix.size()));
-  }
-  return names;
-}
-
 Overheads overheads_of(const JobModel& model, const Software& software, const Device& device) {
   const std::array scopes = scopes_of(software, device);
   Overheads start = model.starts_from_built_in ? overheads_of(built_in_jobs(), software, device)
                                                : starting_overheads(software.kind);
   take_stated(model, scopes, overhead_infos(), start);
   take_stated(model, scopes, power_infos(), start.power);
+  take_stated_bytes(model, software, start);
   learn::ConstantOffsets shift{};
   const auto add = [&](std::size_t at, double value) { shift[at] += value; };
   for_each_value(model.offsets, scopes, overhead_list(software.kind), add);

@@ -59,15 +59,16 @@ struct Overheads {
   /// handshake.
   double handover_ms = 60;
 
-  /// For each parameter, and for each logit at the loss's peak.
-  double gradient_bytes = 4, optimizer_bytes = 12, logit_bytes = 8;
-  /// Over what fused kernels keep, or what a server holds beside its weights and cache; and further
-  /// under selective recomputation, which each defines.
-  double activation_cost = 1, selective_cost = 1;
-  /// Of the activations, those that tensor parallelism leaves whole on each GPU.
-  double gathered_share = 0;
-  /// The context and the libraries' workspaces.
-  double reserve_gib = 0.6;
+  /// The host's time to update one offloaded parameter.
+  double host_update_ns = 0.6;
+
+  // Memory is derived, and only a user's own runs move these.
+  /// Over the derived figures. A server's `activation_cost` is of all but its weights and cache.
+  double gradient_cost = 1, optimizer_cost = 1, logit_cost = 1, activation_cost = 1;
+  /// The context and the libraries' workspaces, and further NCCL's buffers.
+  double reserve_gib = 0.6, collectives_gib = 0;
+  /// Of the tensors that come and go, what the allocator caches beside them.
+  double cached_share = 0;
 
   power::Constants power{};
 };
@@ -84,9 +85,6 @@ std::array<std::string, 3> scopes_of(const Software& software, const Device& dev
 
 /// Its power's are shifted by those of all boards, and of this one.
 std::array<std::string, 2> power_scopes_of(const Device& device);
-
-/// The engines or frameworks that have built-in overheads of their own.
-std::vector<std::string_view> known_software(Software::Kind kind);
 
 Overheads overheads_of(const JobModel& model, const Software& software, const Device& device);
 /// All but the power's.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "data/device_facts.hpp"
+#include "framework.hpp"
 #include "gemmcast/error.hpp"
 
 namespace gemmcast {
@@ -18,38 +19,6 @@ using workload::Shard;
 /// Training starts from 16 bits, unless the weights stay frozen.
 std::optional<Weights> format_of(const workload::Operation& operation, const Job& job) {
   return job.trains() && !job.lora_rank ? std::nullopt : operation.weights;
-}
-
-bool is_in_a_layer(const workload::Operation& operation) {
-  return operation.part != Part::embedding && operation.part != Part::head;
-}
-
-/// Of each learnt parameter.
-struct StateBytes {
-  double gradient = 0, optimizer = 0;
-};
-
-StateBytes state_bytes(const workload::Workload& workload, const Job& job) {
-  if (!job.trains()) return {};
-  const Optimizer optimizer = optimizer_of(workload, job);
-  const double moments = optimizer == Optimizer::adam ? 2 : optimizer == Optimizer::sgd ? 1 : 0;
-  // Mixed precision keeps the weights in fp32 too.
-  const double master = element_bytes(job.dtype) < 4 ? 1 : 0;
-  return {gradient_bytes(workload, job), 4 * (moments + master)};
-}
-
-/// Weights, gradients and the optimizer's state, of so many instances.
-void add_state(const workload::Operation& operation, const Job& job, const StateBytes& state,
-               double count, Memory& memory) {
-  const double copies = real(copies_of(operation, job));
-  const auto own_share = [&](Sharding from) {
-    return count / (job.layout.sharding >= from ? copies : 1);
-  };
-  const double learnt = learnt_parameters(operation, job);
-  memory.weights_bytes +=
-      held_parameters(operation, job) * stored_bytes(operation, job) * own_share(Sharding::full);
-  memory.gradients_bytes += learnt * state.gradient * own_share(Sharding::gradients);
-  memory.optimizer_bytes += learnt * state.optimizer * own_share(Sharding::optimizer);
 }
 
 void require_division(std::string_view split, std::int64_t ways, std::int64_t count,
@@ -97,9 +66,10 @@ Dtype kv_dtype_of(const workload::Workload& workload, const Job& job) {
   return job.kv_dtype.value_or(workload.checkpoint.kv_dtype.value_or(activation_dtype(job)));
 }
 
-double gradient_bytes(const workload::Workload& workload, const Job& job) {
-  return std::max(starting_overheads(software_of(workload, job, Phase::whole).kind).gradient_bytes,
-                  element_bytes(job.dtype));
+bool fuses_attention(const workload::Workload& workload, const Job& job, Phase phase) {
+  const int sm = job.device().architecture.sm_version;
+  return job.fuses_attention.value_or(runs_on_engine_or_framework(workload, job, phase) ||
+                                      (element_bytes(job.dtype) <= 2 && (sm == 0 || sm >= 70)));
 }
 
 Dtype activation_dtype(const Job& job) {
@@ -159,9 +129,10 @@ double held_parameters(const workload::Operation& operation, const Job& job) {
 double learnt_parameters(const workload::Operation& operation, const Job& job) {
   const double held = held_parameters(operation, job);
   if (!job.lora_rank) return held;
-  const auto* layer = std::get_if<workload::MatMul>(&operation.form);
-  if (layer == nullptr || operation.part == Part::head || operation.part == Part::experts) return 0;
-  return held * real(*job.lora_rank) * (1 / real(layer->n) + 1 / real(layer->k));
+  const double share = adapted_share(operation, job);
+  if (share == 0) return 0;
+  const auto& layer = std::get<workload::MatMul>(operation.form);
+  return share * held * real(*job.lora_rank) * (1 / real(layer.n) + 1 / real(layer.k));
 }
 
 double stored_bytes(const workload::Operation& operation, const Job& job) {
@@ -233,73 +204,6 @@ ops::attention::Shape attention_shape(const workload::Attention& attention, cons
           ? static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(shape.head_dim)))
           : std::min(shape.value_dim, shape.head_dim);
   return shape;
-}
-
-Memory memory_of(const workload::Workload& workload, const Job& job,
-                 const Activations& activations) {
-  const auto [largest_share, last_share] = stage_shares(workload, job.layout);
-  const bool is_whole = job.layout.pipeline == 1;
-  const bool is_tied = std::ranges::none_of(workload.operations, [](const auto& one) {
-    return one.part == Part::head && one.parameters > 0;
-  });
-  // The first stage has the embedding and most microbatches in flight; the last has the head.
-  Memory first, last;
-  const StateBytes state = state_bytes(workload, job);
-  double layers_bytes = 0, end_bytes = 0;
-  for (const workload::Operation& operation : workload.operations) {
-    const double count = real(operation.count);
-    const double bytes = count * held_parameters(operation, job) * stored_bytes(operation, job);
-    if (is_in_a_layer(operation)) {
-      add_state(operation, job, state, count * largest_share, first);
-      add_state(operation, job, state, count * last_share, last);
-      layers_bytes += bytes;
-      continue;
-    }
-    end_bytes += bytes;
-    if (operation.part == Part::embedding) add_state(operation, job, state, count, first);
-    if (operation.part == Part::head || is_tied || is_whole)
-      add_state(operation, job, state, count, last);
-  }
-  if (job.layout.sharding == Sharding::full &&
-      job.layout.gpus > job.layout.tensor * job.layout.pipeline) {
-    // The ends stay gathered. So do a layer, the next one, and a layer's gradients.
-    first.buffers_bytes = last.buffers_bytes =
-        end_bytes / (is_whole ? 1 : 2) + 3 * layers_bytes / std::max(3.0, real(workload.layers));
-    // A stage keeps its weights and gradients whole from one microbatch to the next.
-    if (!is_whole)
-      first.buffers_bytes = last.buffers_bytes =
-          (job.lora_rank ? 1 : 3) * (end_bytes / 2 + layers_bytes * largest_share);
-  }
-  first.activations_bytes = last.activations_bytes = activations.bytes;
-  if (job.trains()) {
-    const double stages = real(job.layout.pipeline);
-    // Interleaving starts further microbatches before the first comes back.
-    const double in_flight = std::min(
-        activations.microbatches,
-        stages +
-            (job.layout.virtual_stages > 1 ? (stages - 1) / real(job.layout.virtual_stages) : 0));
-    first.activations_bytes =
-        activations.bytes * largest_share * in_flight + activations.recomputed_bytes;
-    last.activations_bytes = activations.bytes * last_share + activations.recomputed_bytes;
-    last.logits_bytes = activations.logits_bytes;
-  }
-  return is_whole || last.total_bytes() > first.total_bytes() ? last : first;
-}
-
-Memory memory_under(const Overheads& c, const Program& program, const Job& job) {
-  const Overheads& start = starting_overheads(program.software.kind);
-  Memory memory = program.memory;
-  memory.gradients_bytes *= c.gradient_bytes / start.gradient_bytes;
-  memory.optimizer_bytes *= c.optimizer_bytes / start.optimizer_bytes;
-  memory.logits_bytes *= c.logit_bytes / start.logit_bytes;
-  // Full recomputation keeps little but each layer's input, whatever the framework.
-  if (job.recompute != Recompute::full) {
-    memory.activations_bytes *=
-        (c.activation_cost + c.gathered_share * real(job.layout.tensor - 1)) *
-        (job.recompute == Recompute::selective ? c.selective_cost : 1);
-  }
-  memory.reserve_bytes = c.reserve_gib * 0x1p30;
-  return memory;
 }
 
 void check_job(const workload::Workload& workload, const Job& job) {

@@ -2,7 +2,7 @@
 
 // Which part of a workload one GPU holds, and in which format.
 
-#include "program.hpp"
+#include "memory.hpp"
 
 namespace gemmcast {
 
@@ -12,14 +12,16 @@ bool runs_on_engine_or_framework(const workload::Workload& workload, const Job& 
 std::optional<ServingEngine> engine_of(const workload::Workload& workload, const Job& job);
 Software software_of(const workload::Workload& workload, const Job& job, Phase phase);
 
+inline bool is_in_a_layer(const workload::Operation& operation) {
+  return operation.part != workload::Part::embedding && operation.part != workload::Part::head;
+}
 bool has_experts(const workload::Workload& workload);
 Optimizer optimizer_of(const workload::Workload& workload, const Job& job);
 
 /// bf16, or the nearest that the device has.
 Dtype usual_model_dtype(const Device& device);
 Dtype kv_dtype_of(const workload::Workload& workload, const Job& job);
-/// Of one gradient, with the software's starting overheads.
-double gradient_bytes(const workload::Workload& workload, const Job& job);
+bool fuses_attention(const workload::Workload& workload, const Job& job, Phase phase);
 /// 16 bits for the narrower types, whose other kernels stay at that.
 Dtype activation_dtype(const Job& job);
 
@@ -52,22 +54,6 @@ double cache_bytes(const workload::Workload& workload, const Job& job, double ke
 /// What one of `ways` GPUs computes of a layer, in the form that an engine would choose.
 ops::attention::Shape attention_shape(const workload::Attention& attention, const Sequences& alike,
                                       double ways, Dtype kv_dtype, bool trains);
-
-/// What one microbatch leaves, through all stages.
-struct Activations {
-  /// Kept for the backward pass; in inference, the most that is live at once.
-  double bytes = 0;
-  double logits_bytes = 0;
-  /// Of the layer that is being computed again.
-  double recomputed_bytes = 0;
-  double microbatches = 1;
-};
-
-Memory memory_of(const workload::Workload& workload, const Job& job,
-                 const Activations& activations = {});
-
-/// A program's memory, as software with these overheads keeps it.
-Memory memory_under(const Overheads& overheads, const Program& program, const Job& job);
 
 /// Throws InputError, with the reason, for a dtype, a limit or a layout that cannot be run.
 void check_job(const workload::Workload& workload, const Job& job);

@@ -109,6 +109,11 @@ struct Program {
   /// Of one stage. They overlap each microbatch, and the last one's backward pass.
   std::vector<Collectives> gathers{}, gradients{};
 
+  /// Of a step that offloads: its copies' time, and the parameters that the host updates.
+  struct Offloaded {
+    double copies_ms = 0, parameters = 0;
+  } offload{};
+
   double microbatches = 1;
   double stages = 1, virtual_stages = 1;
   /// Of the layers, on the stage that has most, and on the last.
@@ -122,7 +127,7 @@ struct Program {
   /// Tasks from this operation on are the optimizer's.
   std::size_t operation_count = 0;
 
-  /// With its software's starting overheads, and without the KV cache, which outlives a step.
+  /// Without the reserve, and without the KV cache, which outlives a step.
   Memory memory{};
 
   // From its costs.

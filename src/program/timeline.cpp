@@ -93,6 +93,8 @@ std::pair<StepTime, power::Activity> step_of(const Program& program, const Overh
   // The slowest of many grows ever more slowly with their number.
   time.idle_ms += c.straggler_share * std::pow(std::log2(real(replicas)), 0.8) * time.total_ms();
   time.communication_ms += exposed_ms(program.gradients, pass.backward_ms / stages, c);
+  time.communication_ms += program.offload.copies_ms;
+  time.host_ms += 1e-6 * c.host_update_ns * program.offload.parameters;
 
   // Jobs fill one another's gaps, until the SMs or the memory bandwidth are wholly used.
   const double done = program.jobs * time.compute_ms() / one.compute_ms();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "cluster/links.hpp"
 #include "placement.hpp"
 
 namespace gemmcast {
@@ -10,7 +11,9 @@ namespace {
 
 /// Of one stage, the part that the same replicas hold.
 struct Held {
-  double bytes = 0, learnt = 0;
+  double bytes = 0, learnt = 0, gradients_bytes = 0;
+  /// That an update reads, and writes again.
+  double state_bytes = 0;
 };
 
 void add_collectives(Program& program, const workload::Workload& workload, const Job& job,
@@ -30,7 +33,7 @@ void add_collectives(Program& program, const workload::Workload& workload, const
     if (bytes > 0)
       program.gathers.push_back({{kind, bytes / layers, copies, stride}, passes * layers});
   };
-  const double gradients = held.learnt * gradient_bytes(workload, job);
+  const double gradients = held.gradients_bytes;
   if (layout.sharding == Sharding::none) return once(all_reduce, gradients);
   layout.sharding == Sharding::optimizer ? once(reduce_scatter, gradients)
                                          : each_time(reduce_scatter, gradients, 1);
@@ -48,14 +51,23 @@ void add_updates(Program& program, const workload::Workload& workload, const Job
     Held& held = by_copies[copies_of(operation, job)];
     const double count = real(operation.count) / stages;
     held.bytes += count * held_parameters(operation, job) * stored_bytes(operation, job);
-    held.learnt += count * learnt_parameters(operation, job);
+    const double learnt = count * learnt_parameters(operation, job);
+    const StateBytes bytes = state_bytes(operation, workload, job);
+    held.learnt += learnt;
+    held.gradients_bytes += learnt * bytes.gradient;
+    held.state_bytes += learnt * (std::max(bytes.weight, bytes.master) + bytes.moments);
   }
   const Sharding sharding = job.layout.sharding;
-  double updated = 0, summed = 0;
+  Held own;
   for (const auto& [copies, held] : by_copies) {
     if (copies > 1) add_collectives(program, workload, job, copies, held);
-    updated += held.learnt / (sharding == Sharding::none ? 1 : real(copies));
-    summed += held.learnt / (sharding >= Sharding::gradients ? real(copies) : 1);
+    const auto share = [&, ways = real(copies)](Sharding from) {
+      return sharding >= from ? 1 / ways : 1;
+    };
+    own.bytes += held.bytes * share(Sharding::full);
+    own.learnt += held.learnt * share(Sharding::optimizer);
+    own.gradients_bytes += held.gradients_bytes * share(Sharding::gradients);
+    own.state_bytes += held.state_bytes * share(Sharding::optimizer);
   }
   const auto pass = [&](std::size_t operation, double bytes, double kernels) {
     program.tasks.push_back({.kind = Task::Kind::stream,
@@ -65,9 +77,18 @@ void add_updates(Program& program, const workload::Workload& workload, const Job
                              .working_bytes = stages * bytes});
   };
   // Each microbatch adds its gradients to the sum.
-  if (program.microbatches > 1) pass(0, 2 * summed * gradient_bytes(workload, job), 0);
-  if (const Optimizer optimizer = optimizer_of(workload, job); optimizer != Optimizer::none)
-    pass(program.operation_count, updated * 4 * (optimizer == Optimizer::adam ? 7 : 5), 4);
+  if (program.microbatches > 1) pass(0, 2 * own.gradients_bytes, 0);
+  if (job.offload == Offload::none) {
+    if (optimizer_of(workload, job) != Optimizer::none)
+      pass(program.operation_count, 2 * own.state_bytes + 4 * own.learnt, 4);
+    return;
+  }
+  // Each microbatch's gradients go to the host. Weights come from it for both passes, or once.
+  const double weights_bytes =
+      job.offload == Offload::weights ? 2 * program.microbatches * own.bytes : 2 * own.learnt;
+  program.offload = {(weights_bytes + program.microbatches * own.gradients_bytes) /
+                         (1e6 * pcie_gb_s(&job.device())),
+                     own.learnt};
 }
 
 }  // namespace gemmcast

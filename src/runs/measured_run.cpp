@@ -66,9 +66,11 @@ RunFigures serving_figures() {
 }
 
 RunFigures training_figures() {
-  static constexpr auto kFigures = std::to_array<RunFigure>({{"tokens_per_s", Quantity::rate, true},
-                                                             {"peak_memory_gib", Quantity::memory},
-                                                             {"gpu_power_w", Quantity::power}});
+  static constexpr auto kFigures =
+      std::to_array<RunFigure>({{"tokens_per_s", Quantity::rate, true},
+                                {"peak_memory_gib", Quantity::memory},
+                                {"gpu_power_w", Quantity::power},
+                                {"peak_memory_allocated_gib", Quantity::memory}});
   return kFigures;
 }
 
@@ -141,7 +143,8 @@ MeasuredRun measured_run(Costs& costs, const workload::Workload& workload,
   return {training_figures(), {}, step->standing(), [step](const Overheads& overheads) {
             const TrainingPrediction p = step->predict(overheads);
             return MeasuredRun::Predicted{
-                {p.tokens_per_s, p.memory.total_bytes() * 0x1p-30, power::mean_w_of(p.gpu_power)},
+                {p.tokens_per_s, p.memory.total_bytes() * 0x1p-30, power::mean_w_of(p.gpu_power),
+                 p.memory.allocated_bytes() * 0x1p-30},
                 p.step.total_ms(),
                 p.gpu_power};
           }};

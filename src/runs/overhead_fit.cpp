@@ -14,14 +14,15 @@ namespace {
 constexpr std::size_t kRunFolds = 5;
 
 /// How far each kind of overhead may move in a scope, against its own spread. By ConstantKind: the
-/// host's time, a kernel's, one software's own, a board's power, a scaling law, a lab's habit, and
-/// its meter.
-using Freedom = std::array<double, 7>;
+/// host's time, a kernel's, one software's own, a board's power, a scaling law, a lab's habit,
+/// its meter, and memory.
+using Freedom = std::array<double, 8>;
 
 // A user's few runs must do the work of all those scopes. Most of it is put down to the user, and
 // so carries over to their other software and devices.
-constexpr std::array<Freedom, 3> kOfUser{
-    {{2, 1, 1, 0, 0.5, 4}, {0.7, 0.4, 0.5, 0, 0.2, 0.5}, {0.5, 0.3, 0.1, 0, 0.1, 0.7}}};
+constexpr std::array<Freedom, 3> kOfUser{{{2, 1, 1, 0, 0.5, 4, 0, 1},
+                                          {0.7, 0.4, 0.5, 0, 0.2, 0.5, 0, 0.5},
+                                          {0.5, 0.3, 0.1, 0, 0.1, 0.7, 0, 0.1}}};
 // Power belongs to boards, whatever runs on them.
 constexpr Freedom kOfAllBoards{0, 0, 0, 1}, kOfLabsBoard{0, 0, 0, 0, 0, 0, 0.8},
     kOfUsersBoard{0, 0, 0, 0.6, 0, 0, 2};
@@ -46,9 +47,8 @@ Pooling pooling_of(Software::Kind kind) {
   // A server's overheads are mostly its lab's: what a freer fit learns does harm at the next one.
   if (kind == Software::Kind::serving)
     return {{0.2, 0.25}, {0.7, 0.25}, {0.6, 1, 0, 0, 0, 1.5}, {24, 20, false}, 1.0 / 3};
-  // What one framework keeps in memory or overlaps says nothing of another, so a typical one has
-  // ZeRO's counts and the collectives' own times. So few labs have run these that the next may well
-  // be less like them than the median one.
+  // What one framework overlaps says nothing of another, so a typical one has the collectives' own
+  // times. So few labs have run these that the next may well be less like them than the median one.
   return {{1.5, 1.5, 0, 0, 1},
           {0.7, 0.35, 1, 0, 0.5},
           {0.1, 0.07, 0, 0, 0.05, 0.1},

@@ -21,6 +21,9 @@ TrainingStep::TrainingStep(Costs& costs, const workload::Workload& workload, Tra
                {"global_batch", real(t.global_batch)},
                {"lora_rank", real(t.lora_rank.value_or(1))}});
   check_job(workload, t);
+  if (t.optimizer_dtype != Dtype::fp32 && t.optimizer_dtype != Dtype::bf16)
+    throw InputError(
+        "optimizer_dtype must be fp32 or bf16: for 8 bits, set optimizer to adam-8bit");
   const std::int64_t at_once = t.layout.replicas() * t.micro_batch;
   if (t.global_batch % at_once != 0) {
     throw InputError(
@@ -39,19 +42,21 @@ TrainingPrediction TrainingStep::predict(const Overheads& overheads) const {
   constexpr double kMemoryError = 0.1;
   const Training& t = m_training;
   const Timeline timeline = timeline_of(m_program, overheads);
+  const BoardMemory memory = memory_under(overheads, m_program, t);
   TrainingPrediction prediction{
       .step = timeline.time,
       .tokens_per_s = 1e3 * real(t.global_batch) * real(t.sequence) / timeline.time.total_ms(),
       .mfu = timeline.peak_share,
       .gpu_power = timeline.powered.gpu_power,
-      .memory = memory_under(overheads, m_program, t),
+      .memory = memory.shown,
       .basis = m_program.basis};
   if (prediction.gpu_power)
     prediction.joules_per_token =
         prediction.gpu_power->mean_w * real(t.layout.gpus) / prediction.tokens_per_s;
-  const double fullness = prediction.memory.total_bytes() / t.device().usable_bytes();
-  prediction.fits = fullness <= 1;
-  prediction.is_close = std::abs(fullness - 1) < kMemoryError;
+  const double usable_bytes = t.device().usable_bytes();
+  prediction.fits = memory.needed_bytes <= usable_bytes;
+  prediction.is_close = memory.wanted_bytes > (1 - kMemoryError) * usable_bytes &&
+                        memory.needed_bytes < (1 + kMemoryError) * usable_bytes;
   return prediction;
 }
 

@@ -5,6 +5,8 @@
 
 namespace gemmcast {
 
+inline constexpr std::int64_t kMostTrainingGpus = 1 << 20;
+
 /// One layout, with its step costed. Its answer for any overheads is then quick.
 class TrainingStep {
  public:
@@ -29,6 +31,17 @@ Training as_given(Training like, const TrainingGoal& goal);
 TrainingChoice search_training(Costs& costs, const workload::Workload& workload,
                                const Training& like, std::span<const Cluster> clusters,
                                const TrainingGoal& goal);
+
+/// Best first; or else the one that needs least memory.
+std::vector<TrainingOption> ranked_layouts(Costs& costs, const workload::Workload& workload,
+                                           const Training& like, std::span<const Cluster> clusters,
+                                           const TrainingGoal& goal);
+
+/// For a job of which `closest` came nearest to fitting.
+std::vector<Remedy> remedies_of(Costs& costs, const workload::Workload& workload,
+                                const Training& closest, const TrainingGoal& goal);
+
+TrainingLaunch launch_of(const workload::Workload& workload, const Training& training);
 
 /// The quickest layout of the same batch on its GPUs, and on each half of them down to a 32nd.
 std::vector<TrainingOption> scaling_of(Costs& costs, const workload::Workload& workload,

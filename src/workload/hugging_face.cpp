@@ -104,6 +104,7 @@ Transformer read_transformer(const Config& config, std::vector<std::string>& app
       .has_biases = config.flag("x_biases"),
       .has_qkv_biases = config.flag("attention_bias"),
       .joins_qkv = config.flag("x_joins_qkv"),
+      .has_qk_norms = config.flag("x_qk_norms"),
       .has_dropout =
           config.flag("x_dropout") &&
           parse_number(config.text({"resid_pdrop", "hidden_dropout_prob", "dropout"})) != 0.0,

@@ -72,10 +72,17 @@ class Layers {
 
   void pass(const std::string& name, Pass traffic, Shard shard = Shard::none,
             std::int64_t parameters = 0, bool is_training_only = false) {
-    for (std::int64_t* elements : {&traffic.reads, &traffic.writes, &traffic.fused_traffic,
-                                   &traffic.kept_inputs, &traffic.kept_result})
+    for (std::int64_t* elements :
+         {&traffic.reads, &traffic.writes, &traffic.fused_traffic, &traffic.kept_inputs,
+          &traffic.kept_unfused, &traffic.kept_result})
       *elements *= m_rows;
     m_workload.add({name, traffic, 1, parameters, shard, is_training_only, m_part});
+  }
+
+  /// Unfused, it keeps its input in fp32, and what it then multiplies by its weights.
+  static void keep_as_rms_norm(Pass& norm, std::int64_t width) {
+    norm.kept_inputs = norm.kept_result = width;
+    norm.kept_unfused = 2 * width;
   }
 
   void add_norm(std::int64_t width) {
@@ -85,7 +92,8 @@ class Layers {
                                           .writes = 7 * width,
                                           .kernels = 8,
                                           .fused_traffic = 2 * width};
-    norm.kept_inputs = norm.kept_result = width;
+    norm.kept_inputs = width;
+    if (!m_model.has_biases) keep_as_rms_norm(norm, width);
     pass("norm", norm, Shard::none, m_model.has_biases ? 2 * width : width);
   }
 
@@ -161,12 +169,11 @@ class Layers {
     }
     if (t.positions == 0) {
       const std::int64_t rotated = is_latent ? (a.heads + 1) * a.rope_dim : queries + keys;
-      pass("rotary positions",
-           {.reads = 6 * rotated,
-            .writes = 5 * rotated,
-            .kernels = 10,
-            .fused_traffic = 2 * rotated},
-           Shard::output);
+      Pass rotary{
+          .reads = 6 * rotated, .writes = 5 * rotated, .kernels = 10, .fused_traffic = 2 * rotated};
+      // Engines fuse those norms with the rotation.
+      if (t.has_qk_norms) keep_as_rms_norm(rotary, rotated);
+      pass("rotary positions", rotary, Shard::output, t.has_qk_norms ? 2 * a.head_dim : 0);
     }
     if (a.index_heads > 0) add_indexer(a);
     Attention attention{a.heads,        a.kv_heads,
@@ -205,11 +212,7 @@ class Layers {
           .state = r.state},
          Shard::output);
     pass("gated norm",
-         {.reads = 2 * r.inner,
-          .writes = r.inner,
-          .reduces = true,
-          .kept_inputs = r.inner,
-          .kept_result = r.inner},
+         {.reads = 2 * r.inner, .writes = r.inner, .reduces = true, .kept_inputs = r.inner},
          Shard::output);
     linear("recurrent output", {.n = m_model.hidden, .k = r.inner}, Shard::input);
   }
@@ -224,7 +227,7 @@ class Layers {
     m_part = Part::experts;
     const std::int64_t routed = f.active * hidden;
     pass("routing",
-         {.reads = 2 * routed, .writes = routed + hidden, .kernels = 4, .kept_result = routed});
+         {.reads = 2 * routed, .writes = routed + hidden, .kernels = 4, .kept_inputs = routed});
     add_feed_forward("expert", hidden, f.expert_width, f.experts, f.active);
   }
 
@@ -240,7 +243,7 @@ class Layers {
             ? Pass{.reads = 10 * w, .writes = 8 * w, .kernels = 8, .fused_traffic = 2 * w}
             : Pass{w, w};
     activation.kept_inputs = t.is_gated ? 2 * w : w;
-    activation.kept_result = w;
+    activation.kept_unfused = t.is_gated ? 3 * w : t.spells_out_gelu ? 4 * w : w;
     pass("activation", activation, Shard::output);
     linear(name + " down", {.n = hidden, .k = width, .experts = experts, .active = active},
            Shard::input, t.has_biases);

@@ -51,6 +51,8 @@ struct Transformer {
   bool has_biases = false;
   bool has_qkv_biases = false;
   bool joins_qkv = false;
+  /// Queries and keys each have an RMS norm.
+  bool has_qk_norms = false;
   bool has_dropout = false;
   /// GPT-2's GELU is written out, in eight kernels.
   bool spells_out_gelu = false;

@@ -67,6 +67,7 @@ void visit_fields(Pass& form, auto&& size, auto&& flag) {
   size("kernels", form.kernels, Need::positive);
   size("fused_traffic", form.fused_traffic, Need::any);
   size("kept_inputs", form.kept_inputs, Need::any);
+  size("kept_unfused", form.kept_unfused, Need::any);
   size("kept_result", form.kept_result, Need::any);
   size("state", form.state, Need::any);
   flag("reduces", form.reduces);

@@ -22,16 +22,14 @@ std::optional<std::int64_t> count_in(const Cells& row, const std::string& column
 class NetworkRows {
  public:
   [[nodiscard]] static workload::Workload workload_of(const Cells& row) {
-    workload::Workload workload =
-        workload::find_built_in(row.at("network"), count_in(row, "image_size")).value();
-    return row.at("dtype").starts_with("q4") ? with_weights(workload, Weights::int4) : workload;
+    return workload::find_built_in(row.at("network"), count_in(row, "image_size")).value();
   }
 
   NetworkJob job_of(const Cells& row) {
     const std::string& framework = row.at("framework");
     const std::string compiler = note_of(row, "compiler"), parallel = note_of(row, "parallel");
-    const bool is_compiled = framework.starts_with("vllm") || framework.starts_with("llama.cpp") ||
-                             (!compiler.empty() && compiler != "none");
+    const bool is_compiled =
+        framework.starts_with("vllm") || (!compiler.empty() && compiler != "none");
     NetworkSettings s{
         .mode = row.at("mode") == "train" ? Mode::train : Mode::infer,
         .batches = {count_in(row, "batch_per_gpu").value_or(1)},
@@ -40,14 +38,13 @@ class NetworkRows {
         .layout = note_of(row, "layout") == "nhwc" ? ImageLayout::nhwc : ImageLayout::nchw,
         .stack = is_compiled ? Stack::compiled : Stack::eager,
         .parallelism = Parallelism::data};
-    if (!row.at("dtype").starts_with("q4")) s.dtype = parse_dtype(row.at("dtype"));
+    s.dtype = parse_dtype(row.at("dtype"));
     if (note_of(row, "optimizer") == "excluded") s.optimizer = Optimizer::none;
     if (parallel == "tp") s.parallelism = Parallelism::tensor;
-    if (parallel == "pp" || parallel == "layer-split") {
+    if (parallel == "pp") {
       s.parallelism = Parallelism::pipeline;
       s.microbatches = 1;
     }
-    if (note_of(row, "phase") == "decode") s.new_tokens = std::exchange(s.sequence, 1);
     if (const std::string tokens = note_of(row, "avg_output_len"); !tokens.empty())
       s.new_tokens = parse_count(tokens, "avg_output_len");
     if (s.gpus[0] > 1 && !row.at("link").empty()) s.cluster.links = {row.at("link")};
@@ -153,27 +150,17 @@ std::string generation_lines(const Bench& bench) {
   const std::vector<Cells> rows = rows_of(bench.folder() + "/system/networks.csv");
   std::map<std::string, Misses> by_figure;
   for (const Cells& row : rows) {
-    const std::string phase = note_of(row, "phase");
-    if (phase.empty()) continue;
+    // llama.cpp's rows are among the servers'.
+    if (note_of(row, "phase") != "serving") continue;
     const Generation predicted = reader.generation_of(row);
     const double rate = parse_number(row.at("samples_per_s")).value();
-    const double prompt_tokens =
-        real(count_in(row, "batch_per_gpu").value_or(1) * count_in(row, "seq_len").value_or(1));
-    const double ratio = phase == "serving" ? predicted.tokens_per_s / rate
-                         : phase == "decode"
-                             ? rate / predicted.decode_tokens_per_s
-                             : predicted.first_token_ms * rate / (1e3 * prompt_tokens);
-    by_figure[phase].push_back({&row, std::abs(ratio - 1)});
-    if (phase != "serving") by_figure["either"].push_back(by_figure[phase].back());
+    by_figure["serving"].push_back({&row, std::abs(predicted.tokens_per_s / rate - 1)});
     if (const auto joules = parse_number(note_of(row, "joules_per_token")))
       by_figure["joules"].push_back(
           {&row, std::abs(predicted.joules_per_token.value() / *joules - 1)});
   }
   return miss_line("`ml-energy`: joules per token", by_figure["joules"], {}) +
-         miss_line("… tokens/s", by_figure["serving"], {}) +
-         miss_line("`llama-cpp-bench`: decode", by_figure["decode"], {}) +
-         miss_line("… prefill", by_figure["prefill"], {}) +
-         miss_line("… Apple M1", by_figure["either"], {{"device", "apple-m1"}});
+         miss_line("… tokens/s", by_figure["serving"], {});
 }
 
 }  // namespace

@@ -54,6 +54,11 @@ void complete_serving(Cells& row) {
 
 void complete_nothing(Cells& /*row*/) {}
 
+void complete_fine_tune(Cells& row) {
+  if (row["x_memory_kind"] == "allocated")
+    row["peak_memory_allocated_gib"] = std::exchange(row["peak_memory_gib"], "");
+}
+
 std::optional<double> serving_lab_spread(const Cells& row) {
   const std::string& source = row.at("source");
   // Its MI300X reached a tenth of the roofline, and would pass for every other maker's board.
@@ -65,6 +70,16 @@ std::optional<double> serving_lab_spread(const Cells& row) {
 void complete_training(Cells& row) {
   row["virtual_stages"] = note_of(row, "virtual_stages");
   row["weights"] = to_lower(row["notes"]).find("qlora") != std::string::npos ? "int4" : "";
+  if (row["source"] == "torchtune") {
+    const auto says = [&](const char* words) {
+      return row["notes"].find(words) != std::string::npos;
+    };
+    row["optimizer"] = says("8-bit") ? "adam-8bit" : "";
+    row["offload"] = says("cpu offload") ? "weights" : "";
+    row["fused_loss"] = says("packed") && !says("chunked") ? "0" : "";
+  }
+  row["optimizer_dtype"] = row["source"] == "torchtune" ? "bf16" : "";
+  for (const char* column : {"optimizer", "offload", "fused_loss"}) row[column];
   // With a pipeline, nanotron's memory is of any one stage.
   if (row["source"] == "nanotron" && row["pipeline"] != "1") row["peak_memory_gib"].clear();
 }
@@ -168,9 +183,15 @@ std::vector<MeasuredRun> simulated_under(const PublicRuns& runs,
 }
 
 PublicRuns training_runs(const Bench& bench) {
-  const std::string path = bench.folder() + "/llm/training.csv.gz";
-  return runs_of(path, distinct_rows(path, training_figures(), complete_training),
-                 [](const Cells&) { return std::optional(1.0); });
+  PublicRuns runs;
+  for (const auto& [folder, complete] :
+       {std::pair{"llm", &complete_training}, {"field", &complete_fine_tune}}) {
+    const std::string path = fmt::format("{}/{}/training.csv.gz", bench.folder(), folder);
+    std::ranges::move(runs_of(path, distinct_rows(path, training_figures(), complete),
+                              [](const Cells&) { return std::optional(1.0); }),
+                      std::back_inserter(runs));
+  }
+  return runs;
 }
 
 std::vector<std::shared_ptr<const JobModel>> held_out_by(
