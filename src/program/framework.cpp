@@ -36,19 +36,21 @@ constexpr auto kFrameworks = std::to_array<Framework>({
      .casts_weights = true,
      .gradient_bytes = 4,
      .keeps_gradients = false,
+     .logit_bytes = 10,
      .recomputes_products = true},
-    {.name = "llm-foundry", .casts_weights = true, .gradient_bytes = 4, .keeps_gradients = false},
+    // Its loss makes the gradient in the logits' place.
+    {.name = "llm-foundry",
+     .casts_weights = true,
+     .gradient_bytes = 4,
+     .keeps_gradients = false,
+     .logit_bytes = 4},
     {.name = "torchtune",
      .casts_weights = true,
      .gradient_bytes = 4,
      .keeps_gradients = false,
      .fuses_loss = true},
-    // It sums gradients in fp32, beside those that autograd makes.
-    {.name = "nanotron",
-     .is_eager = false,
-     .gradient_bytes = 4,
-     .logit_bytes = 12,
-     .activation_allowance = 1.1},
+    // Its allowance is what its published runs show.
+    {.name = "nanotron", .gradient_bytes = 4, .logit_bytes = 6, .activation_allowance = 2},
 });
 
 }  // namespace

@@ -82,7 +82,7 @@ class Keeper {
     m_is_input_needed = m_is_input_needed || trained > 0;
     if (layer.is_joined || !std::exchange(m_is_input_needed, false)) return;
     if (!(is_last && m_current->part == Part::attention) && m_current->name != "router")
-      keep(input_bytes, 1);
+      keep(input_bytes * element_bytes(m_job.dtype) / m_bytes, 1);
   }
 
   void add(const workload::Attention& attention) {

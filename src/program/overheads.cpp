@@ -148,7 +148,7 @@ const Overheads& starting_overheads(Software::Kind kind) {
                 .dequantize_cost = 1,
                 .attention_cost = 1.3,
                 .other_cost = 1.5,
-                .collectives_gib = 0.8,
+                .collectives_gib = 0.4,
                 .cached_share = 0.25}};
   return kStarts.at(static_cast<std::size_t>(kind));
 }

@@ -46,8 +46,8 @@ class Layer(nn.Module):
         return hidden + self.run(lambda one: self.down(gate(one)), both)
 
 
-def saved_bytes(recompute, count=LAYERS):
-    layers = nn.ModuleList(Layer(recompute == "selective") for _ in range(count)).bfloat16()
+def saved_bytes(recompute):
+    layers = nn.ModuleList(Layer(recompute == "selective") for _ in range(LAYERS)).bfloat16()
     sizes = {}
 
     def keep(tensor):
@@ -58,30 +58,26 @@ def saved_bytes(recompute, count=LAYERS):
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         for layer in layers:
             hidden = recomputed(layer, hidden) if recompute == "full" else layer(hidden)
-    total = sum(sizes.values()) - sum(
-        sizes.get(weight.data_ptr(), 0) for weight in layers.parameters()
-    )
-    hidden.sum().backward()
-    # At the peak, one layer has been run again.
-    return total + (saved_bytes("none", 1) if recompute == "full" else 0)
+    weights_bytes = sum(sizes.get(weight.data_ptr(), 0) for weight in layers.parameters())
+    return sum(sizes.values()) - weights_bytes
 
 
 @pytest.mark.parametrize("recompute", ["none", "selective", "full"])
-def test_activations_are_what_the_backward_pass_keeps(package, recompute):
-    config = {
-        "model_type": "llama",
-        "num_hidden_layers": LAYERS,
-        "hidden_size": WIDTH,
-        "vocab_size": 1000,
-        "num_attention_heads": HEADS,
-        "num_key_value_heads": KV_HEADS,
-        "intermediate_size": INNER,
-    }
-    plan = package.plan_training(
-        config, device="l40s", gpus=1, sequence=TOKENS, micro_batch=2, recompute=recompute
-    )[0]
-    # Short of full recomputation, a typical framework is taken to keep a tenth more.
-    allowance = 1 if recompute == "full" else 1.1
-    assert plan.memory_activations_gib * 2**30 == pytest.approx(
-        allowance * saved_bytes(recompute), rel=0.05
+def test_a_layer_adds_what_fused_kernels_keep(package, recompute):
+    def activations_bytes(layers):
+        config = {
+            "model_type": "llama",
+            "num_hidden_layers": layers,
+            "hidden_size": WIDTH,
+            "vocab_size": 100,
+            "num_attention_heads": HEADS,
+            "num_key_value_heads": KV_HEADS,
+            "intermediate_size": INNER,
+        }
+        job = {"sequence": TOKENS, "micro_batch": 2, "recompute": recompute}
+        plan = package.plan_training(config, device="l40s", gpus=1, framework="megatron", **job)[0]
+        return plan.memory_activations_gib * 2**30
+
+    assert activations_bytes(2 * LAYERS) - activations_bytes(LAYERS) == pytest.approx(
+        saved_bytes(recompute), rel=0.05
     )

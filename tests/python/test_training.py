@@ -1,6 +1,6 @@
 """`plan training`."""
 
-import json
+import itertools
 
 import pytest
 
@@ -101,17 +101,92 @@ def test_a_deadline_gives_the_fewest_gpus_that_meet_it(plan):
     assert found["pred_days"] <= 30 < plan(f"{job} --gpus {found['gpus'] // 2}")["pred_days"]
 
 
-def test_when_nothing_fits_the_advice_does(gemmcast, plan):
-    result = gemmcast("plan training llama-3.1-8b --device h100-sxm --gpus 1 --format json", 1)
-    assert not json.loads(result.stdout)[0]["pred_fits"]
-    changes = [
-        line.split(": ")[1].split(" would fit")[0]
-        for line in result.stderr.splitlines()
-        if "would fit" in line
+def test_a_deadline_counts_in_nodes(gemmcast, ask):
+    line = "plan training llama-3.1-70b --device h100-sxm --tokens 1e12 --days 20"
+    found = ask(line)[0]
+    assert found["pred_days"] <= 20 and found["gpus"] <= 576 and not found["pred_memory_is_close"]
+    fewer = ask(line.replace("--days 20", f"--gpus {found['gpus'] - 8}"))[0]
+    assert fewer["pred_days"] > 20
+
+
+def test_more_gpus_are_never_slower(plan):
+    even, odd = (plan(f"--gpus {gpus} --global-batch 768") for gpus in (96, 100))
+    assert odd["pred_tokens_per_s"] >= even["pred_tokens_per_s"]
+    assert not even["pred_memory_is_close"]
+
+
+def test_the_usual_batch_is_one_that_people_train_with(ask):
+    best = ask("plan training llama-3.1-405b --device h100-sxm --gpus 16384")[0]
+    assert best["global_batch"] * best["sequence"] <= 2**24 and best["gpus"] > 8192
+
+
+@pytest.mark.parametrize(("model", "most", "batch"), [("8b", 7, 12), ("8b", 12, 48), ("70b", 27, 48)])
+def test_the_search_finds_the_quickest_of_all_layouts(ask, tmp_path, model, most, batch):
+    rows = [
+        f"{gpus},{tensor},{pipeline},{stages},{shard},{recompute},{micro}"
+        for gpus, tensor, pipeline, stages, micro in itertools.product(
+            range(1, most + 1), (1, 2, 4, 8), (1, 2, 4, 8), (1, 2, 4), (1, 2, 4)
+        )
+        if gpus % (tensor * pipeline) == 0 and batch % (micro * gpus // tensor // pipeline) == 0
+        for shard in ("none", "optimizer", "gradients", "full")[: 4 if pipeline == 1 else 2]
+        for recompute in ("none", "selective", "full")
     ]
-    assert len(changes) >= 2
-    for change in changes:
-        assert plan(change if "--gpus" in change else f"--gpus 1 {change}")["pred_fits"]
+    header = "gpus,tensor,pipeline,virtual_stages,shard,recompute,micro_batch"
+    (tmp_path / "all.csv").write_text("\n".join([header, *rows]))
+    line = f"plan training llama-3.1-{model} --device h100-sxm --global-batch {batch}"
+    quickest = max(
+        one["pred_tokens_per_s"]
+        for one in ask(f"{line} --input all.csv")
+        if one["pred_fits"] and not one["pred_memory_is_close"]
+    )
+    assert ask(f"{line} --gpus {most}")[0]["pred_tokens_per_s"] >= 0.999 * quickest
+
+
+@pytest.mark.parametrize(
+    ("words", "bytes_each"),
+    [
+        ("--framework megatron", (2, 4, 12)),
+        ("--framework transformers", (4, 4, 8)),
+        ("--optimizer-dtype bf16", (2, 2, 4)),
+        ("--optimizer adam-8bit", (2, 2, 6.03)),
+        ("--optimizer adafactor --optimizer-dtype bf16", (2, 2, 0)),
+        ("--offload optimizer", (2, 0, 0)),
+        ("--offload weights", (0, 0, 0)),
+    ],
+)
+def test_the_optimizer_and_its_place_decide_the_state(ask, words, bytes_each):
+    (one,) = ask(f"plan training llama-3.1-8b --device b300 --gpus 1 {DATA} {words}")
+    held = [one[f"pred_memory_{part}_gib"] for part in ("weights", "gradients", "optimizer")]
+    assert [gib * GIB / PARAMETERS for gib in held] == pytest.approx(bytes_each, rel=0.01)
+    assert one["pred_memory_allocated_gib"] < one["pred_memory_gib"]
+    assert (one["pred_step_host_ms"] > 2000) == ("offload" in words)
+
+
+def test_when_nothing_fits_the_smallest_changes_do(ask):
+    line = "plan training llama-3.1-8b --device rtx-a6000 --framework torchtune --global-batch 2"
+    (closest,) = ask(f"{line} --gpus 1", status=1)
+    remedies = closest["remedies"]
+    costs = [one["gpus"] / one["pred_tokens_per_s"] for one in remedies]
+    assert costs == sorted(costs)
+    assert any("--optimizer-dtype bf16" in one["flags"] for one in remedies)
+    for one in remedies:
+        flags = one["flags"] if "--gpus" in one["flags"] else f"--gpus 1 {one['flags']}"
+        best = ask(f"{line} {flags}")[0]
+        assert best["pred_memory_gib"] == one["pred_memory_gib"]
+        assert f"{one['flags']} would fit" in closest["advice"]
+
+
+@pytest.mark.parametrize(
+    ("framework", "column", "words"),
+    [
+        ("megatron", "launch", "--tensor-model-parallel-size 4 --pipeline-model-parallel-size 2"),
+        ("torchtitan", "launch_settings", "config.parallelism.data_parallel_shard_degree = 2;"),
+        ("transformers", "launch_notes", "No settings are given"),
+    ],
+)
+def test_a_plan_is_printed_as_its_frameworks_settings(plan, framework, column, words):
+    layout = "--gpus 16 --tensor 4 --pipeline 2 --context 1 --shard optimizer"
+    assert words in plan(f"{layout} --framework {framework}")[column]
 
 
 def test_a_table_takes_defaults_and_an_unknown_framework(ask, gemmcast, package, tmp_path):

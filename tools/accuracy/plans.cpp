@@ -10,10 +10,10 @@
 namespace gemmcast::accuracy {
 namespace {
 
-/// A run's prediction over its measurement, for each figure.
+/// Errors of one run, where it has that figure.
 struct Answer {
-  const Cells* row = nullptr;
-  std::array<std::optional<double>, 3> ratios{};
+  std::string source;
+  std::optional<double> rate{}, memory{};
   bool is_covered = false;
 };
 using Answers = std::vector<Answer>;
@@ -24,83 +24,103 @@ Answers answers_by(const PublicRuns& runs, const std::string& column, Folds fold
       runs, [&](const Cells& row) { return row.at(column); }, folds);
   Answers answers;
   for (std::size_t at = 0; at < runs.size(); ++at) {
-    const MeasuredRun& run = runs[at].tested;
-    Answer& answer = answers.emplace_back(Answer{&runs[at].row});
-    for (const RunOutcome& outcome : outcomes_of(*models[at], {&run})) {
-      const auto figure = std::ranges::find(run.figures, outcome.column, &RunFigure::column);
-      answer.ratios.at(static_cast<std::size_t>(figure - run.figures.begin())) =
-          outcome.trial.predicted / outcome.trial.measured;
-      if (figure->is_of_step) answer.is_covered = outcome.trial.is_covered.value();
+    Answer& answer = answers.emplace_back(Answer{runs[at].row.at("source")});
+    for (const RunOutcome& outcome : outcomes_of(*models[at], {&runs[at].tested})) {
+      const double error = std::abs(outcome.trial.predicted / outcome.trial.measured - 1);
+      if (outcome.column.starts_with("peak_memory") && runs[at].row.at("pipeline") == "1")
+        answer.memory = error;
+      if (outcome.column != "tokens_per_s") continue;
+      answer.rate = error;
+      answer.is_covered = outcome.trial.is_covered.value();
     }
   }
   return answers;
 }
 
-Answers only(Answers answers, const auto& is_kept) {
-  std::erase_if(answers, [&](const Answer& answer) { return !is_kept(*answer.row); });
-  return answers;
-}
+using Figures = std::array<std::vector<double>, 5>;
 
-Answers of_sources(const Answers& answers, const std::set<std::string>& sources) {
-  return only(answers, [&](const Cells& row) { return sources.contains(row.at("source")); });
-}
-
-enum class Statistic : std::uint8_t { mean, median, coverage };
-
-std::string cell_for(const Answers& answers, std::size_t figure, Statistic statistic) {
-  std::vector<double> errors;
-  double total = 0;
-  for (const Answer& answer : answers) {
-    if (!answer.ratios[figure]) continue;
-    errors.push_back(std::abs(*answer.ratios[figure] - 1));
-    total += statistic == Statistic::mean ? errors.back() : answer.is_covered ? 1 : 0;
-  }
-  if (errors.empty()) return "";
-  return fmt::format("{:.1f}%", 100 * (statistic == Statistic::median
-                                           ? learn::quantile(errors, 0.5)
-                                           : total / static_cast<double>(errors.size())));
-}
-
-using Columns = std::vector<std::pair<std::size_t, Statistic>>;
-
-std::string plan_line(const std::string& test, const Answers& answers, const Columns& columns) {
-  std::string text = fmt::format("| {} | {} |", test, answers.size());
-  for (const auto& [figure, statistic] : columns)
-    text += " " + cell_for(answers, figure, statistic) + " |";
+std::string cells_of(const Figures& figures) {
+  std::string text;
+  for (const std::vector<double>& values : figures)
+    text += values.empty() ? " |" : fmt::format(" {:.1f}% |", 100 * learn::mean(values));
   return text + "\n";
 }
 
-std::string lines_by_source(const Answers& answers, const Columns& columns) {
-  std::set<std::string> sources;
-  for (const Answer& answer : answers) sources.insert(answer.row->at("source"));
-  std::string text;
-  for (const std::string& source : sources)
-    text += plan_line("… `" + source + "`", of_sources(answers, {source}), columns);
-  return text;
+/// A line for the labs together, each counting once, and then one for each.
+std::string lines_of(const std::string& test, const Answers& answers,
+                     const std::set<std::string>& sources) {
+  Figures all;
+  std::size_t count = 0;
+  std::string lines;
+  for (const std::string& source : sources) {
+    std::vector<double> rates, memories, covered;
+    for (const Answer& answer : answers) {
+      if (answer.source != source) continue;
+      if (answer.memory) memories.push_back(*answer.memory);
+      if (!answer.rate) continue;
+      rates.push_back(*answer.rate);
+      covered.push_back(answer.is_covered ? 1 : 0);
+    }
+    Figures own;
+    if (!rates.empty())
+      own = {{{learn::mean(rates)}, {learn::quantile(rates, 0.5)}, {learn::mean(covered)}}};
+    if (!memories.empty()) {
+      own[3] = {learn::mean(memories)};
+      own[4] = {learn::quantile(memories, 0.5)};
+    }
+    for (std::size_t at = 0; at < own.size(); ++at)
+      std::ranges::copy(own.at(at), std::back_inserter(all.at(at)));
+    const auto settings =
+        static_cast<std::size_t>(std::ranges::count(answers, source, &Answer::source));
+    count += settings;
+    lines += fmt::format("| … `{}` | {} |", source, settings) + cells_of(own);
+  }
+  return fmt::format("| {} | {} |", test, count) + cells_of(all) + lines;
+}
+
+/// Nothing of memory is fitted, so the built-in model answers.
+std::string fit_lines(const Bench& bench, const std::set<std::string>& sources) {
+  std::map<std::string, std::vector<double>> foretold;
+  std::vector<double> failures;
+  std::vector<std::string> columns;
+  const auto take = [&](const Row& row) {
+    const auto cell = [&](const char* name) {
+      return row.at(static_cast<std::size_t>(std::ranges::find(columns, name) - columns.begin()));
+    };
+    const std::string source(std::get<Verbatim>(cell("source")).text);
+    const bool fitted = std::get<Verbatim>(cell("fits")).text == "1";
+    if (!sources.contains(source)) return;
+    foretold[source].push_back(std::get<bool>(cell("pred_fits")) == fitted ? 1 : 0);
+    if (!fitted) failures.push_back(foretold[source].back());
+  };
+  Session().plan({bench.folder() + "/field/training.csv.gz"}, TrainingRequest{},
+                 {[&](const std::vector<std::string>& names) { columns = names; }, take});
+  std::vector<double> shares;
+  for (const auto& [source, own] : foretold) shares.push_back(learn::mean(own));
+  return fmt::format(
+      "\n| Test | Labs | Foretold | Runs that ran out of memory | … foretold "
+      "|\n|---|--:|--:|--:|--:|\n"
+      "| Whether a fine-tune fits | {} | {:.1f}% | {} | {:.1f}% |\n",
+      shares.size(), 100 * learn::mean(shares), failures.size(), 100 * learn::mean(failures));
 }
 
 }  // namespace
 
 std::string test_training(Bench& bench) {
-  using enum Statistic;
+  const std::set<std::string> fine_tuning{"answer-ai", "ibm-tuning", "ms-swift", "peft",
+                                          "torchtune"};
+  const std::set<std::string> pretraining{"ibm-fsdp", "megatron-sc21",   "mosaic",
+                                          "nanotron", "nvidia-megatron", "torchtitan"};
   const auto runs = training_runs(bench);
-  const Columns columns{{0, mean}, {0, median}, {0, coverage}, {1, median}};
-  std::string text =
-      "| Test | Settings | Tokens/s, mean | Tokens/s, median | In its 90% interval | Memory, "
-      "median |\n|---|--:|--:|--:|--:|--:|\n";
-  for (const auto& [test, column, folds] :
-       {std::tuple<std::string, std::string, Folds>{
-            "Training, models held out", "config", {.of_overheads = 5}},
-        {"Training, each lab left out", "source", {.of_intervals = SIZE_MAX}}}) {
-    Answers answers = answers_by(runs, column, folds);
-    for (Answer& answer : answers) {
-      if (answer.row->at("pipeline") != "1") answer.ratios[1].reset();
-    }
-    text += plan_line(test, answers, columns) + lines_by_source(answers, columns) +
-            plan_line("… dense models on healthy clusters",
-                      of_sources(answers, {"mosaic", "megatron-sc21", "torchtitan"}), columns);
-  }
-  return text;
+  const Answers unseen = answers_by(runs, "source", {.of_intervals = SIZE_MAX});
+  return "| Test | Settings | Tokens/s, mean | Tokens/s, median | In its 90% interval | Memory, "
+         "mean | Memory, "
+         "median |\n|---|--:|--:|--:|--:|--:|--:|\n" +
+         lines_of("Fine-tunes, each lab left out", unseen, fine_tuning) +
+         lines_of("Pretraining, each lab left out", unseen, pretraining) +
+         lines_of("Pretraining, models held out", answers_by(runs, "config", {.of_overheads = 5}),
+                  pretraining) +
+         fit_lines(bench, fine_tuning);
 }
 
 }  // namespace gemmcast::accuracy
