@@ -22,7 +22,9 @@ def write_log(path: Path, count: int) -> Path:
     prompts = np.clip(draw.lognormal(6.7, 0.76, count), 1, 8000).astype(int)
     answers = np.clip(draw.lognormal(5.4, 0.6, count), 2, 1000).astype(int)
     with path.open("w") as log:
-        for at, (time_ms, prompt, answer) in enumerate(zip(times_ms, prompts, answers, strict=True)):
+        for at, (time_ms, prompt, answer) in enumerate(
+            zip(times_ms, prompts, answers, strict=True)
+        ):
             blocks = list(range(16 * at, 16 * at + (prompt + 511) // 512))
             log.write(
                 f'{{"timestamp": {time_ms}, "input_length": {prompt}, '

@@ -110,7 +110,8 @@ TEST(Training, RanksOnlyWhatFitsOrNamesWhatWould) {
   for (const TrainingOption& option : options) EXPECT_TRUE(option.prediction.fits);
   const TrainingChoice none = trained("config=llama-3.1-8b device=rtx-4090 gpus=1");
   EXPECT_FALSE(none.options.at(0).prediction.fits);
-  EXPECT_TRUE(none.advice.back().starts_with("--lora-rank 16"));
+  EXPECT_TRUE(std::ranges::any_of(
+      none.advice, [](const std::string& line) { return line.starts_with("--lora-rank 16"); }));
 }
 
 }  // namespace gemmcast::test

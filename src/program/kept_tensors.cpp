@@ -70,9 +70,12 @@ class Keeper {
     const double rows = real(layer.m * layer.active);
     if (is_last && m_current->part != Part::experts) m_hidden = std::max(m_hidden, real(layer.n));
     const double input_bytes = rows * real(layer.k) * m_bytes / ways(is_last);
-    // The gradients of a gate's result and of both its inputs.
-    if (is_last && m_current->part != Part::attention)
-      m_gradient_bytes = std::max(m_gradient_bytes, (m_job.lora_rank ? 3 : 2) * input_bytes);
+    // A gate has the gradients of both its inputs. An adapter adds one of the gate's result, in the
+    // adapter's own type.
+    if (is_last && m_current->part != Part::attention) {
+      const double of_adapter = !m_job.lora_rank ? 0 : m_is_autocast ? 4 / m_bytes : 1;
+      m_gradient_bytes = std::max(m_gradient_bytes, (2 + of_adapter) * input_bytes);
+    }
     const double adapted = adapted_share(*m_current, m_job);
     const double trained = m_job.lora_rank ? adapted : 1;
     keep(adapted * rows * real(m_job.lora_rank.value_or(0)) * m_bytes);

@@ -88,7 +88,11 @@ Memory training_peak(const workload::Workload& workload, const Job& job, const S
   loss.activations_bytes = kept_bytes + own.head_bytes;
   Memory last_layer = loss;
   loss.logits_bytes = own.logits_bytes;
-  loss.buffers_bytes += cast_bytes;
+  // Layers that will be recomputed free them before the loss's backward pass, which takes a sixth
+  // more than its forward pass.
+  loss.buffers_bytes += job.recompute == Recompute::full
+                            ? std::max(0.0, cast_bytes - own.logits_bytes / 6)
+                            : cast_bytes;
 
   const double layers = std::max(1.0, real(workload.layers));
   last_layer.activations_bytes = kept_bytes + own.backward_bytes;
@@ -100,8 +104,10 @@ Memory training_peak(const workload::Workload& workload, const Job& job, const S
   Memory first_layer = resting;
   first_layer.activations_bytes = kept_bytes / layers + own.backward_bytes;
   first_layer.buffers_bytes += state.largest_widened_bytes + cast_bytes / layers;
+  // The gradients of this layer and of the embedding are still to come.
   if (!is_summing)
-    first_layer.gradients_bytes -= std::min(new_gradient_bytes, state.gradients_bytes);
+    first_layer.gradients_bytes =
+        std::max(0.0, state.gradients_bytes - new_gradient_bytes) * (1 - 1 / layers);
 
   Memory update = resting;
   update.buffers_bytes +=

@@ -126,31 +126,33 @@ std::string_view to_string(Software::Kind kind) {
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
-const Overheads& starting_overheads(Software::Kind kind) {
-  static constexpr std::array kStarts{
-      Overheads{}, Overheads{.dispatch_us = 2, .kernel_us = 2},
-      Overheads{.dispatch_us = 15,
-                .winograd_cost = 1,
-                .reduction_share = 0.2,
-                .depthwise_share = 0.3,
-                .layout_passes = 2,
-                .reserve_gib = 0},
-      Overheads{.dispatch_us = 30,
-                .step_us = 500,
-                .sequence_us = 10,
-                .kernel_us = 2,
-                .port_cost = 1.3,
-                .dequantize_cost = 1},
-      // A fused kernel stands for about six of the operators that a framework dispatches, and its
-      // attention is older than an engine's.
-      Overheads{.dispatch_us = 120,
-                .kernel_us = 2,
-                .dequantize_cost = 1,
-                .attention_cost = 1.3,
-                .other_cost = 1.5,
-                .collectives_gib = 0.4,
-                .cached_share = 0.25}};
-  return kStarts.at(static_cast<std::size_t>(kind));
+Overheads starting_overheads(const Software& software) {
+  static constexpr std::array kStarts{Overheads{}, Overheads{.dispatch_us = 2, .kernel_us = 2},
+                                      Overheads{.dispatch_us = 15,
+                                                .winograd_cost = 1,
+                                                .reduction_share = 0.2,
+                                                .depthwise_share = 0.3,
+                                                .layout_passes = 2,
+                                                .reserve_gib = 0},
+                                      Overheads{.dispatch_us = 30,
+                                                .step_us = 500,
+                                                .sequence_us = 10,
+                                                .kernel_us = 2,
+                                                .port_cost = 1.3,
+                                                .dequantize_cost = 1},
+                                      // A framework's attention is older than an engine's.
+                                      Overheads{.dispatch_us = 20,
+                                                .kernel_us = 2,
+                                                .dequantize_cost = 1,
+                                                .attention_cost = 1.3,
+                                                .other_cost = 1.5,
+                                                .collectives_gib = 0.4,
+                                                .cached_share = 0.25}};
+  Overheads start = kStarts.at(static_cast<std::size_t>(software.kind));
+  // A fused kernel stands for about six of the operators that a framework dispatches.
+  if (software.kind == Software::Kind::training && !framework_named(software.name).is_eager)
+    start.dispatch_us *= 6;
+  return start;
 }
 
 const std::vector<learn::Constant>& overhead_list(Software::Kind kind) {
@@ -183,7 +185,7 @@ std::array<std::string, 2> power_scopes_of(const Device& device) {
 Overheads overheads_of(const JobModel& model, const Software& software, const Device& device) {
   const std::array scopes = scopes_of(software, device);
   Overheads start = model.starts_from_built_in ? overheads_of(built_in_jobs(), software, device)
-                                               : starting_overheads(software.kind);
+                                               : starting_overheads(software);
   take_stated(model, scopes, overhead_infos(), start);
   take_stated(model, scopes, power_infos(), start.power);
   take_stated_bytes(model, software, start);

@@ -74,7 +74,7 @@ struct Overheads {
 };
 
 /// Round numbers that need no measurement.
-const Overheads& starting_overheads(Software::Kind kind);
+Overheads starting_overheads(const Software& software);
 
 /// In the order of their offsets. Those that the kind has no use for have no spread.
 const std::vector<learn::Constant>& overhead_list(Software::Kind kind);

@@ -151,7 +151,7 @@ MeasuredRun measured_run(Costs& costs, const workload::Workload& workload,
 }
 
 bool screen(MeasuredRun& run, Findings& findings) {
-  const MeasuredRun::Predicted usual = run.predict(starting_overheads(run.standing.software.kind));
+  const MeasuredRun::Predicted usual = run.predict(starting_overheads(run.standing.software));
   for (std::size_t at = 0; at < run.figures.size(); ++at) {
     const RunFigure& figure = run.figures[at];
     std::optional<double>& measured = run.measured.at(at);

@@ -25,7 +25,7 @@ Latency latency_of(const simulator::Histogram& times) {
 }
 
 bool is_near(const Pace& one, const Pace& other) {
-  const auto near = [](double left, double right) { return std::abs(left / right - 1) < 0.004; };
+  const auto near = [](double left, double right) { return std::abs(left / right - 1) < 0.001; };
   return near(one.slowdown.core, other.slowdown.core) && near(one.decode, other.decode) &&
          near(one.prompt, other.prompt);
 }
@@ -141,7 +141,7 @@ Replay Server::replay_at(const Load& load, std::span<const Pace> paces, const Ta
 
 Server::Settled Server::settle(const Load& load, const Targets& targets) {
   // Slower steps make other batches, which draw other power.
-  constexpr int kMostRounds = 3;
+  constexpr int kMostRounds = 4;
   std::vector<Pace> paces(m_pools.size());
   for (int round = 1;; ++round) {
     Settled settled{replay_at(load, paces, targets), paces, {}, {}};

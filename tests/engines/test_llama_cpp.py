@@ -118,7 +118,12 @@ def test_the_command_starts_a_server_with_the_plans_cache(model, tmp_path, words
         while "server is listening" not in log.read_text(errors="replace"):
             assert server.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
-        body = {"prompt": [300] * 1024, "n_predict": 8, "ignore_eos": True, "grammar": 'root ::= "w"+'}
+        body = {
+            "prompt": [300] * 1024,
+            "n_predict": 8,
+            "ignore_eos": True,
+            "grammar": 'root ::= "w"+',
+        }
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(f"http://127.0.0.1:{port}/completion", json.dumps(body).encode()) as reply:
             assert json.load(reply)["tokens_predicted"] == 8
@@ -126,7 +131,9 @@ def test_the_command_starts_a_server_with_the_plans_cache(model, tmp_path, words
         server.kill()
         server.wait()
     text = log.read_text(errors="replace")
-    size_mib, cells = re.search(r"llama_kv_cache: size = +([\d.]+) MiB \( *(\d+) cells", text).groups()
+    size_mib, cells = re.search(
+        r"llama_kv_cache: size = +([\d.]+) MiB \( *(\d+) cells", text
+    ).groups()
     assert int(cells) == planned["pred_cache_tokens"] >= planned["max_length"] == LIMIT
     assert f"n_slots = {planned['max_batch']}" in text
     token_bytes = 2 * LAYERS * KV_HEADS * 64 * element_bytes
@@ -140,7 +147,9 @@ def test_the_command_starts_a_server_with_the_plans_cache(model, tmp_path, words
 def test_llama_benchs_own_output_is_read(model, tmp_path, form):
     narrow = quantised(model, "q4_k_m")
     command = [TOOLS / "llama-bench", "-m", narrow, "-p", "64", "-n", "8", "-r", "1", "-o", form]
-    (tmp_path / "bench").write_bytes(subprocess.run(command, check=True, capture_output=True).stdout)
+    (tmp_path / "bench").write_bytes(
+        subprocess.run(command, check=True, capture_output=True).stdout
+    )
     prompt, answer = ask("import", tmp_path / "bench", "--device", "host")
     assert (prompt["input_tokens"], answer["output_tokens"], answer["weights"]) == (64, 8, "q4_k_m")
     assert prompt["ttft_ms"] > 0 and answer["tpot_ms"] > 0

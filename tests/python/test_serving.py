@@ -150,7 +150,9 @@ def test_a_prefill_pool_holds_the_weights_and_grows_to_meet_its_target(ask):
         ask(f"{line} {words}")[0]
         for words in ("--rate 0.1", "--rate 60 --ttft 1000", "--rate 60 --ttft 230")
     )
-    assert small["prefill_gpus"] >= 2 and small["total_gpus"] == small["gpus"] + small["prefill_gpus"]
+    assert (
+        small["prefill_gpus"] >= 2 and small["total_gpus"] == small["gpus"] + small["prefill_gpus"]
+    )
     assert tight["pred_ttft_ms"] <= 230 < loose["pred_ttft_ms"]
     assert tight["replicas"] * tight["prefill_gpus"] > loose["replicas"] * loose["prefill_gpus"]
     assert loose["total_gpus"] < tight["total_gpus"] < 2 * loose["total_gpus"]

@@ -5,7 +5,7 @@ import gzip
 import io
 import json
 import random
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 from conftest import SHARED, needs_shared
@@ -43,8 +43,8 @@ def test_a_log_gives_one_answer_however_it_is_saved(replay, requests):
     clean = replay(plain)
     assert (clean["rate"], clean["requests"]) == (4, 201)
     seconds = [(ms / 1000, *lengths) for ms, *lengths in requests]
-    start = datetime(2026, 3, 1, 23, 59, 30, tzinfo=timezone.utc)
-    zones = (timezone.utc, timezone(timedelta(hours=2)))
+    start = datetime(2026, 3, 1, 23, 59, 30, tzinfo=UTC)
+    zones = (UTC, timezone(timedelta(hours=2)))
     dates = [
         ((start + timedelta(seconds=s)).astimezone(zones[s > 20]).isoformat(), *lengths)
         for s, *lengths in seconds
@@ -132,7 +132,9 @@ def test_fixed_lengths_have_shorter_tails_and_say_so(ask):
     )
     assert "longer tails" in fixed["load_note"] and spread["load_note"] is None
     assert spread["pred_ttft_p99_ms"] > 1.5 * fixed["pred_ttft_p99_ms"]
-    assert ask(f"{ONE} --rate 10 --arrivals even")[0]["pred_ttft_p99_ms"] < fixed["pred_ttft_p99_ms"]
+    assert (
+        ask(f"{ONE} --rate 10 --arrivals even")[0]["pred_ttft_p99_ms"] < fixed["pred_ttft_p99_ms"]
+    )
 
 
 @pytest.mark.parametrize(

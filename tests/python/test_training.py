@@ -120,7 +120,9 @@ def test_the_usual_batch_is_one_that_people_train_with(ask):
     assert best["global_batch"] * best["sequence"] <= 2**24 and best["gpus"] > 8192
 
 
-@pytest.mark.parametrize(("model", "most", "batch"), [("8b", 7, 12), ("8b", 12, 48), ("70b", 27, 48)])
+@pytest.mark.parametrize(
+    ("model", "most", "batch"), [("8b", 7, 12), ("8b", 12, 48), ("70b", 27, 48)]
+)
 def test_the_search_finds_the_quickest_of_all_layouts(ask, tmp_path, model, most, batch):
     rows = [
         f"{gpus},{tensor},{pipeline},{stages},{shard},{recompute},{micro}"

@@ -1,6 +1,6 @@
 """A plan's peak against real steps of the Trainer, run from the plan's own settings.
 
-`scripts/test --torch` runs this. Offloading, sharding and QLoRA's kernels cannot be judged on a CPU.
+`scripts/test --torch` runs this. A CPU cannot judge offloading, sharding or QLoRA's kernels.
 """
 
 import json
