@@ -1,6 +1,7 @@
 #include "memory.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "framework.hpp"
 #include "placement.hpp"
@@ -112,7 +113,8 @@ Memory training_peak(const workload::Workload& workload, const Job& job, const S
   Memory update = resting;
   update.buffers_bytes +=
       std::max(update_bytes(workload, job, state), is_summing ? new_gradient_bytes : 0);
-  return std::ranges::max({loss, last_layer, first_layer, update}, {}, &Memory::total_bytes);
+  return std::ranges::max(std::array{loss, last_layer, first_layer, update}, {},
+                          &Memory::total_bytes);
 }
 
 /// Of one stage.
@@ -210,7 +212,7 @@ Memory memory_of(const workload::Workload& workload, const Job& job,
       workload, job, first,
       {.backward_bytes = activations.backward_bytes, .microbatches = activations.microbatches},
       activations.bytes * largest_share * in_flight);
-  return std::ranges::max({at_start, at_end}, {}, &Memory::total_bytes);
+  return std::ranges::max(at_start, at_end, {}, &Memory::total_bytes);
 }
 
 BoardMemory memory_under(const Overheads& c, const Program& program, const Job& job) {

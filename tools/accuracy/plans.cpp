@@ -96,6 +96,7 @@ std::string fit_lines(const Bench& bench, const std::set<std::string>& sources) 
   Session().plan({bench.folder() + "/field/training.csv.gz"}, TrainingRequest{},
                  {[&](const std::vector<std::string>& names) { columns = names; }, take});
   std::vector<double> shares;
+  shares.reserve(foretold.size());
   for (const auto& [source, own] : foretold) shares.push_back(learn::mean(own));
   return fmt::format(
       "\n| Test | Labs | Foretold | Runs that ran out of memory | … foretold "
