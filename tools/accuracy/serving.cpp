@@ -244,8 +244,7 @@ std::string test_serving(Bench& bench) {
   const auto column = [](const char* name) {
     return [name](const Cells& row) { return row.at(name); };
   };
-  const Models unseen =
-      held_out_by(runs, column("source"), {.of_intervals = bench.is_quick() ? 3 : SIZE_MAX});
+  const Models unseen = held_out_by(runs, column("source"), {.of_intervals = SIZE_MAX});
   const AllServed all = served_by(runs, unseen);
   const AllServed steady = such_that(all, is_steady);
   const AllServed plain = such_that(steady, [](const Served& one) { return !has_feature(one); });
