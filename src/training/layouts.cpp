@@ -26,8 +26,6 @@ std::vector<Enum> all_unless(std::optional<Enum> given, Enum last) {
   return all;
 }
 
-bool is_laid_out(const TrainingGoal& goal) { return goal.layout.tensor && goal.layout.pipeline; }
-
 /// What is not searched takes its plain value.
 TrainingGoal narrowed(TrainingGoal goal, const Framework& framework) {
   LayoutChoice& layout = goal.layout;

@@ -33,12 +33,11 @@ std::vector<Change> changes_of(const workload::Workload& workload, const Trainin
   const auto add = [&](bool is_lacking, const Change& change) {
     if (is_lacking) changes.push_back(change);
   };
-  const bool is_fixed = goal.layout.tensor && goal.layout.pipeline;
   const bool has_copies = t.layout.gpus > t.layout.tensor * t.layout.pipeline;
   add(goal.micro_batch > 1, {"--micro-batch 1", "batch", [](Asked& a) { a.goal.micro_batch = 1; }});
-  add((goal.recompute || is_fixed) && t.recompute != Recompute::full,
+  add((goal.recompute || is_laid_out(goal)) && t.recompute != Recompute::full,
       {"--recompute full", "recompute", [](Asked& a) { a.goal.recompute = Recompute::full; }});
-  const bool may_shard = has_copies && (goal.layout.sharding || is_fixed);
+  const bool may_shard = has_copies && (goal.layout.sharding || is_laid_out(goal));
   add(may_shard && t.layout.sharding < Sharding::optimizer && !t.lora_rank,
       {"--shard optimizer", "shard",
        [](Asked& a) { a.goal.layout.sharding = Sharding::optimizer; }});

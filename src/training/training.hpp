@@ -47,4 +47,9 @@ TrainingLaunch launch_of(const workload::Workload& workload, const Training& tra
 std::vector<TrainingOption> scaling_of(Costs& costs, const workload::Workload& workload,
                                        const Training& best);
 
+/// With both degrees given, the recipe takes its plain values and is not searched.
+inline bool is_laid_out(const TrainingGoal& goal) {
+  return goal.layout.tensor && goal.layout.pipeline;
+}
+
 }  // namespace gemmcast
